@@ -1,13 +1,14 @@
 """The base class of policies, and the data that they may learn from."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
 
-from ..cohorts import Cohort
+from ..cohorts import Catalogue, Cohort
+from ..cohorts.savings import Savings
 from ..common.settings import Settings
 from ..envs import Layout, Observation, Replay
 from ..predictors import Fitting, Memory, restart
@@ -23,12 +24,14 @@ class PolicyTrainingData:
         cross_fitted: Makes a replay of the training stays, each with a predictor that was not fitted on
             it. Only a policy that `learns_by_playing` may call it.
         guard: Wraps a policy in the guards, if any, that the learner will run under.
+        savings: The prices of the panels, and their tubes.
     """
 
     train: Cohort
     stopping: Replay
     cross_fitted: Callable[[], Replay]
     guard: Callable[["Policy"], "Policy"] = lambda policy: policy
+    savings: Savings = field(default_factory=Savings)
 
 
 class Policy:
@@ -48,6 +51,10 @@ class Policy:
         action_modes: The kinds of action that it can take: "labs", "panels" or both.
         sees_truth: Whether evaluation gives it `Observation.true_gain`, which makes it a ceiling and no
             competitor.
+        sees_other_tests: Whether evaluation gives it `Observation.other_tubes`.
+        decides_panels: Whether it checks or omits whole panels, even where an action is by lab.
+        learns_from_results: Whether `fit` searches on the results of `PolicyTrainingData.train`, so that
+            those patients can neither judge it nor certify its risk.
         learns_by_playing: Whether `fit` needs `PolicyTrainingData.cross_fitted`, for which a run fits more
             predictors.
         monotone: Whether a higher setting only ever turns checks into omissions.
@@ -58,6 +65,9 @@ class Policy:
     Options: ClassVar[type[Settings]] = Settings
     action_modes: ClassVar[tuple[str, ...]] = ("labs", "panels")
     sees_truth = False
+    sees_other_tests = False
+    decides_panels = False
+    learns_from_results = False
     learns_by_playing = False
     monotone = True
     setting = 0.0
@@ -66,6 +76,10 @@ class Policy:
         self.layout, self.seed = layout, seed
         self.options: Any = options or self.Options()
         self.reset()
+
+    @classmethod
+    def check_options(cls, options: Any, catalogue: Catalogue) -> None:
+        """Raise a `DrawlessError` if the options do not suit a run's labs. By default they all do."""
 
     def reset(self) -> None:
         """Forget every stay, and start the generator afresh."""
@@ -122,6 +136,13 @@ class Policy:
     def free(self, observation: Observation, memory: Memory) -> np.ndarray:
         """Mark the (stays, labs) ordered labs that it might omit at some setting. It may update `memory`."""
         return observation.free
+
+    def with_whole_panels(self, checks: np.ndarray) -> np.ndarray:
+        """Widen a (stays, labs) mask of checks to whole panels, if the policy or its actions go by panel."""
+        if not self.decides_panels:
+            return self.layout.with_whole_panels(checks)
+        catalogue = self.layout.catalogue
+        return (checks @ catalogue.in_panel).take(catalogue.panel_of, axis=1)
 
     def act(self, observations: np.ndarray, starts: np.ndarray | bool = False) -> Any:
         """Choose the environment's action at the policy's `setting`, in a loop of your own.

@@ -74,6 +74,8 @@ class Guarded(Policy):
     def __init__(self, inner: Policy, guards: Guards | None = None) -> None:
         self.inner, self.guards, self.setting = inner, guards or Guards(), inner.setting
         self.sees_truth, self.monotone = inner.sees_truth, inner.monotone
+        self.sees_other_tests, self.decides_panels = inner.sees_other_tests, inner.decides_panels
+        self.learns_from_results = inner.learns_from_results
         super().__init__(inner.layout, seed=inner.seed)
 
     def reset(self) -> None:
@@ -95,7 +97,7 @@ class Guarded(Policy):
         claimed = np.zeros_like(observation.free)
         for claim in self.guards.claims(observation, recent, self.layout.catalogue).values():
             claimed |= claim
-        return observation.free & ~self.layout.with_whole_panels(claimed & observation.free)
+        return observation.free & ~self.with_whole_panels(claimed & observation.free)
 
     def score(self, observation: Observation, memory: Memory) -> np.ndarray:
         """Give the inner policy's scores, with infinity for each lab that is not free."""
