@@ -14,6 +14,9 @@ from .record import PredictorInput
 from .reward import Reward, expected_costs
 from .training import Fitting
 
+MIN_RESULTS = 20
+"""A model learns nothing of a lab from fewer results than this among its training patients."""
+
 Memory = list[Any]
 """What a predictor or policy carries from draw to draw: arrays or tensors, each with one row a stay."""
 
@@ -67,8 +70,10 @@ class Predictor(ABC):
         Options: The `Settings` class whose keys a config may give this predictor.
         free_options: The keys that fitting ignores, so that a variant may change them and share the
             weights.
+        shape_options: The keys that the shapes of its weights depend on, which `start_from` takes over.
         forecasts_costs: Whether its predictions hold `p_critical`, `p_change` and `error`, and so an
             expected reward.
+        takes_any_labs: Whether, once fitted, it loads onto other labs than its own.
         options: Its instance of `Options`.
         catalogue: The labs, in the order of every labs axis, with their ranges and limits.
         reward: The reward's weights in this run.
@@ -78,11 +83,18 @@ class Predictor(ABC):
 
     Options: ClassVar[type[Settings]] = Settings
     free_options: ClassVar[tuple[str, ...]] = ()
+    shape_options: ClassVar[tuple[str, ...]] = ()
     forecasts_costs = False
+    takes_any_labs = False
 
     def __init__(self, options: Any, catalogue: Catalogue, reward: Reward, device: str = "cpu") -> None:
         self.options, self.catalogue, self.reward, self.device = options, catalogue, reward, device
         self.arrays: dict[str, np.ndarray] = {}
+
+    @property
+    def learned_labs(self) -> tuple[str, ...]:
+        """The labs that it was fitted on. If it `takes_any_labs`, they may differ from `catalogue`."""
+        return self.catalogue.names
 
     def fit(self, train: Cohort, stopping: Cohort, fitting: Fitting) -> None:  # noqa: B027
         """Learn from the training patients. By default there is nothing to learn.

@@ -1,6 +1,6 @@
 """Out-of-fold predictions, so that an agent never trains on stays that its predictor has learned."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -10,16 +10,26 @@ from .record import PredictorInput
 
 
 class CrossFitted(Predictor):
-    """Sends each training stay of fold `k` to `members[k]`, which was fitted on the other folds."""
+    """Sends each stay to a member that was not fitted on it.
 
-    def __init__(self, members: Sequence[Predictor]) -> None:
+    Args:
+        members: Predictors of one kind and the same labs.
+        member_of: By patient id, a position in `members`. By default it is the training patient's fold.
+    """
+
+    def __init__(self, members: Sequence[Predictor], member_of: Mapping[str, int] | None = None) -> None:
         first = members[0]
         super().__init__(first.options, first.catalogue, first.reward, first.device)
         self.members, self.forecasts_costs = members, first.forecasts_costs
+        self.member_of = member_of
 
     def context(self, episodes: Cohort) -> np.ndarray:
         """Give each draw's fold, followed by the context from that fold's member."""
-        fold = np.repeat(folds(episodes, len(self.members)), episodes.draws.lengths)[:, None]
+        if self.member_of is None:
+            member = folds(episodes, len(self.members))
+        else:
+            member = np.array([self.member_of[patient] for patient in episodes.stays["patient_id"]], np.intp)
+        fold = np.repeat(member, episodes.draws.lengths)[:, None]
         contexts = [member.context(episodes) for member in self.members]
         if contexts[0] is None:
             return fold.astype(np.float32)

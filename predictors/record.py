@@ -9,7 +9,8 @@ import numpy as np
 
 from ..cohorts import SEXES, Cohort
 
-_USUAL_AGE = 65.0
+USUAL_AGE = 65.0
+"""What a predictor is told where the age is unknown."""
 # Training takes a longer stay in segments, so that it neither pads a batch nor slows an epoch.
 _LONGEST_SEGMENT = 64
 
@@ -114,7 +115,7 @@ class Record:
         self.ordered = ~np.isnan(values)
         self.sex = self._by_row(stays["sex"].to_numpy(np.int8))
         self.race = self._by_row(stays["race"].to_numpy(np.int8))
-        self.age = self._by_row(stays["age"].fillna(_USUAL_AGE).to_numpy(np.float32))
+        self.age = self._by_row(stays["age"].fillna(USUAL_AGE).to_numpy(np.float32))
         self.abnormal = self.catalogue.abnormal(values, self.sex)
         self.critical = self.catalogue.critical(values)
         np.copyto(values, self.catalogue.middle[SEXES.index("unknown")], where=~self.ordered)

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ...cohorts import Catalogue
 from ..base import Memory
 from ..record import PredictorInput, Record
 from .neural import mean_and_spread
@@ -14,23 +15,40 @@ _SHIFT_FACTOR = 5
 
 def measure_scales(record: Record) -> dict[str, np.ndarray]:
     """Measure the step that each lab's results are rounded to, and the spread of their logs and log moves."""
-    catalogue = record.catalogue
+    return _scales(record.catalogue, record.values, record.ordered, record.adjacent)
+
+
+def unmeasured_scales(catalogue: Catalogue) -> dict[str, np.ndarray]:
+    """Give the scales of labs of which there is no result. They allow for any move."""
+    nothing = np.zeros((1, len(catalogue)), bool)
+    return _scales(catalogue, catalogue.middle[:1], nothing, nothing)
+
+
+def _scales(
+    catalogue: Catalogue, values: np.ndarray, ordered: np.ndarray, adjacent: np.ndarray
+) -> dict[str, np.ndarray]:
     resolution, shift = np.zeros((2, len(catalogue)), np.float32)
     for column, lab in enumerate(catalogue):
-        results = record.values[record.ordered[:, column], column]
+        results = values[ordered[:, column], column]
         steps = [step * float(catalogue.size[column]) for step in _RESOLUTIONS]
         resolution[column] = _resolution(results, [step for step in steps if step <= np.ptp(lab.normal)])
         if lab.plausible[0] < 0:
             shift[column] = _SHIFT_FACTOR * np.abs([*lab.normal, *results]).max()
-    logs = np.log(record.values + (resolution + shift))
-    mean, spread = mean_and_spread(logs, record.ordered)
-    _, move = mean_and_spread(np.diff(logs, axis=0), record.adjacent[1:])
+    logs = np.log(values + (resolution + shift))
+    mean, spread = mean_and_spread(logs, ordered)
+    _, move = mean_and_spread(np.diff(logs, axis=0), adjacent[1:])
     return {"resolution": resolution, "shift": shift, "mean": mean, "spread": spread, "move": move}
+
+
+def is_between_steps(values: np.ndarray, step: np.ndarray | float) -> np.ndarray:
+    """Tell whether each value is no multiple of `step`."""
+    steps = values / step
+    return np.abs(steps - np.rint(steps)) >= 0.01
 
 
 def _resolution(values: np.ndarray, steps: list[float]) -> float:
     for step in steps:
-        if np.count_nonzero(np.abs(values / step - np.round(values / step)) < 0.01) > 0.8 * len(values):
+        if np.count_nonzero(~is_between_steps(values, step)) > 0.8 * len(values):
             return step
     return steps[-1]
 
@@ -51,19 +69,25 @@ class History:
 
     Results are encoded on a log scale whose unit is the lab's usual move between draws.
 
+    Args:
+        scales: What `measure_scales` gave.
+        coming: Whether the features tell the coming draw's time and orders.
+        blanks_absent: Whether a lab that is neither seen nor ordered has features of 0.
+
     Attributes:
         shift: (labs,) what is added to a lab that can be below zero, and 0 for the others.
         offset: (labs,) all that is added to a result before its log is taken.
     """
 
-    def __init__(self, scales: dict[str, np.ndarray], coming: bool = True) -> None:
-        """Without `coming`, the features say nothing of the coming draw's time or orders."""
+    def __init__(
+        self, scales: dict[str, np.ndarray], coming: bool = True, blanks_absent: bool = False
+    ) -> None:
         self.resolution, self.mean, self.move = scales["resolution"], scales["mean"], scales["move"]
         # Format 1 stored no shift.
         self.shift = scales.get("shift", np.zeros_like(self.resolution))
         self.offset = self.resolution + self.shift
         self.to_level = self.move / scales["spread"]
-        self.coming = coming
+        self.coming, self.blanks_absent = coming, blanks_absent
 
     def encode(self, values: np.ndarray) -> np.ndarray:
         """Put (..., labs) results on the log scale."""
@@ -106,6 +130,8 @@ class History:
         by_lab[6] = fresh
         by_lab[7] = waited if self.coming else _duration(known.since - known.gap[:, None])
         by_lab[8] = known.ordered if self.coming else 0
+        if self.blanks_absent:
+            by_lab *= known.seen | known.ordered if self.coming else known.seen
         gap = known.gap if self.coming else known.previous_gap
         hours = known.hours if self.coming else known.hours - known.gap
         age = (known.age - 65) / 20

@@ -115,6 +115,7 @@ class Lstm(NeuralPredictor[LstmNetwork]):
     """The paper's predictor. It reads the previous draw, and not the coming one's time or orders."""
 
     Options = LstmOptions
+    shape_options = ("inputs", "units", "head_units")
 
     def measure(self, record: Record) -> dict[str, np.ndarray]:
         """Measure the mean and spread of each lab, and of each vital sign if those are read."""

@@ -121,16 +121,28 @@ class NeuralPredictor(Predictor, Generic[Net]):
 
     def save(self, folder: Path) -> None:
         """Write `arrays` and the network's weights."""
-        for name, weight in self.network.state_dict().items():
-            self.arrays[_NETWORK + name] = weight.cpu().numpy()
+        self.arrays |= self.weights()
         super().save(folder)
 
     def load(self, folder: Path) -> None:
         """Read `arrays`, build the network and give it its saved weights, in eval mode."""
         super().load(folder)
+        self.restore(self.arrays)
+
+    def restore(self, arrays: dict[str, np.ndarray]) -> None:
+        """Take `arrays`, and build the network with the weights among them."""
+        self.arrays = arrays
         self.network = self.build()
-        names = [name for name in self.arrays if name.startswith(_NETWORK)]
-        weights = {name.removeprefix(_NETWORK): torch.from_numpy(self.arrays[name]) for name in names}
+        self.take_weights(arrays)
+
+    def weights(self) -> dict[str, np.ndarray]:
+        """Give the network's weights, by the names that they are stored under."""
+        return {_NETWORK + name: weight.cpu().numpy() for name, weight in self.network.state_dict().items()}
+
+    def take_weights(self, arrays: dict[str, np.ndarray]) -> None:
+        """Give the network the weights among `arrays`, and leave it on the device in eval mode."""
+        names = [name for name in arrays if name.startswith(_NETWORK)]
+        weights = {name.removeprefix(_NETWORK): torch.from_numpy(arrays[name]) for name in names}
         self.network.load_state_dict(weights)
         self.network.to(self.device).eval()
 

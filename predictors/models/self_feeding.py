@@ -67,6 +67,7 @@ class SelfFeeding(NeuralPredictor[SelfFeedingNetwork]):
     """A predictor whose own prediction stands in for a result that it did not see."""
 
     Options = SelfFeedingOptions
+    shape_options = ("units",)
     _imputing = False
 
     def measure(self, record: Record) -> dict[str, np.ndarray]:
