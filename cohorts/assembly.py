@@ -20,6 +20,7 @@ from .other_tests import OtherTests
 from .rounded_ids import require_unrounded
 from .series import TimeSeries
 from .source_data import ResultBatch, SourceData, concatenated
+from .stay_times import origin_columns
 
 MAX_RESULTS = 500_000_000
 # With this share of the results at midnight, the source gives dates, and its few times are strays.
@@ -33,7 +34,7 @@ def assemble(format: str, source: SourceData, settings: DataSettings, outcomes: 
         format: The reader's name.
         source: What the reader found.
         settings: The measures, limits and units to go by.
-        outcomes: Also keep the other labs and the codes.
+        outcomes: Also keep the codes. An other lab in a doubtful unit is then refused, and not left out.
 
     Returns:
         Every stay with a usable lab result, ordered by patient and time.
@@ -43,14 +44,17 @@ def assemble(format: str, source: SourceData, settings: DataSettings, outcomes: 
     spells, transfer = _icu_spells(source.moves, pd.Index(stays["stay_id"]))
     in_icu = np.ones(len(stays), bool) if spells is None else np.isin(stays.index, spells["stay"])
     cleaner = Cleaner(measures, catalogue, settings.units)
-    labs, others, undecided, reasons = _sorted_results(source, settings, cleaner, in_icu, outcomes)
-    if misfits := [f"{measures.names[index]}: {why}" for (index, _), why in cleaner.misfits().items()]:
-        raise DrawlessError(f"{settings.path}: " + ". ".join(list(dict.fromkeys(misfits))[:8]))
+    labs, others, undecided, reasons = _sorted_results(source, settings, cleaner, in_icu)
+    misfits = {f"{measures.names[index]}: {why}": index for (index, _), why in cleaner.misfits().items()}
+    # A forecast can do without an other lab, so a doubt about one costs only that lab.
+    if refusals := [why for why, index in misfits.items() if outcomes or not measures.is_other[index]]:
+        raise DrawlessError(f"{settings.path}: " + ". ".join(refusals[:8]))
     if not any(len(batch.stay) for batch in labs):
         why = ", ".join(f"{reason}: {count:,}" for reason, count in (+reasons).most_common(3))
         raise DrawlessError(f"{settings.path}: no usable lab results" + (f" ({why})" if why else ""))
 
     stay, seconds, measure, value = concatenated(labs, "stay", "seconds", "measure", "value")
+    row_hours = max(batch.span for batch in labs if len(batch.stay)) // HOUR
     del labs
     column_of = pd.Index(catalogue.names).get_indexer(pd.Index(measures.names)).astype(np.int8)
     draws = build_draws(seconds, column_of[measure], value, catalogue.names, stay, len(stays), catalogue)
@@ -58,29 +62,34 @@ def assemble(format: str, source: SourceData, settings: DataSettings, outcomes: 
     del stay, seconds, measure, value
 
     origin = draws.origin
-    present = sorted({index for batch in others for index in np.unique(batch.measure)})
+    present = {int(index) for batch in others for index in np.flatnonzero(np.bincount(batch.measure))}
+    present = sorted(present.difference(misfits.values()))
     vitals = {measures.names[index]: int(index) for index in np.flatnonzero(measures.is_vital)}
     other_labs = {measures.names[index]: index for index in present if not measures.is_vital[index]}
     if spells is not None:
         spells[["start", "end"]] = (spells[["start", "end"]] - origin[spells["stay"], None]) / HOUR
+    table = _stay_table(stays.assign(icu_transfer=transfer), origin, draws.series)
+    lead = stays.reindex(columns=["utc_lead"])["utc_lead"].to_numpy(float)
+    origins = origin_columns(origin, source.clock, lead, settings.time_zone, times_of_day=times_of_day)
     cohort = Cohort(
         format=source.format or format,
         catalogue=catalogue,
-        stays=_stay_table(stays.assign(icu_transfer=transfer), origin, draws.series),
+        stays=table.assign(**origins, row_hours=np.int8(row_hours)),
         draws=draws.series,
         vitals=hourly_means(others, vitals, origin),
-        other_labs=hourly_means(others, other_labs, origin) if outcomes else TimeSeries.empty(len(stays)),
+        other_labs=hourly_means(others, other_labs, origin),
         icu=spells,
         codes=_codes(source.codes()) if outcomes and source.codes else None,
         dropped=dict(sorted((reasons + Counter(draws.dropped)).items())),
         unread=source.unread,
         inventory=source.inventory,
         unmatched=_unmatched(settings, cleaner) if source.unmatched is None else source.unmatched,
+        doubted=tuple(misfits),
         times_of_day=times_of_day,
         other_tests=OtherTests.from_results(undecided, measures, draws),
         stays_without_labs=int(np.isnan(origin).sum()),
     )
-    order = cohort.stays.assign(origin=origin).dropna(subset="origin")
+    order = cohort.stays.dropna(subset="origin")
     order = order.sort_values(["patient_id", "origin", "stay_id"]).index.to_numpy()
     return with_measured_labs(cohort.select(order), catalogue)
 
@@ -112,9 +121,7 @@ def _unmatched(settings: DataSettings, cleaner: Cleaner) -> tuple[str, ...]:
     labs = [f"`data.labs` maps '{name}', but applies to your own export only" for name in settings.labs]
     units = [f"`data.units` names '{name}', but this format fixes its units" for name in settings.units]
     if cleaner.with_units:
-        # The other labs are read for the outcome models alone, so they may be there unseen.
-        unseen = np.flatnonzero(settings.measures().is_other).tolist()
-        units = unmatched_units(settings, cleaner.with_units.union(unseen))
+        units = unmatched_units(settings, cleaner.with_units)
     return (*labs, *units)
 
 
@@ -123,7 +130,7 @@ class _SortedResults(NamedTuple):
 
     labs: list[ResultBatch]
     others: list[ResultBatch]
-    """The usable vital signs, and the other measures that outcome models read."""
+    """The usable vital signs and other labs."""
     undecided: list[ResultBatch]
     """The blood tests that are no lab, and the labs whose result is unusable. They have no values."""
     dropped: Counter[str]
@@ -131,19 +138,19 @@ class _SortedResults(NamedTuple):
 
 
 def _sorted_results(
-    source: SourceData, settings: DataSettings, cleaner: Cleaner, in_icu: np.ndarray, outcomes: bool
+    source: SourceData, settings: DataSettings, cleaner: Cleaner, in_icu: np.ndarray
 ) -> _SortedResults:
     """Clean and sort a source's results. Beside Hgb, Hct is a lab only if it was added."""
     measures = settings.measures()
     reasons = (*PROBLEMS, "no time", "outside any stay", "admission without ICU time")
-    hgb, hct, valued = measures.names.index("Hgb"), measures.names.index("Hct"), measures.valued(outcomes)
+    hgb, hct = measures.names.index("Hgb"), measures.names.index("Hct")
     is_undecided = measures.needs_blood & ~measures.is_lab
     labs, others, undecided, total = [], [], [], 0
     dropped, dropped_hct = np.zeros((2, len(reasons)), int)
     for batch in source.results:
         was_taken = _has_value(batch) | measures.presence_only.take(batch.measure)
         undecided.append(_times_of(batch, is_undecided.take(batch.measure) & was_taken))
-        batch = batch.where(valued.take(batch.measure))
+        batch = batch.where(measures.valued.take(batch.measure))
         total += len(batch.stay)
         if total > MAX_RESULTS:
             raise DrawlessError(f"more than {MAX_RESULTS:,} results; give a part of the source")
@@ -153,13 +160,13 @@ def _sorted_results(
         is_lab, usable = measures.is_lab.take(measure), problem == USABLE
         dropped += np.bincount(problem[is_lab & ~usable], minlength=len(reasons))
         dropped_hct += np.bincount(problem[(measure == hct) & ~usable], minlength=len(reasons))
-        cleaned = ResultBatch(batch.stay.astype(np.int32), batch.seconds, measure, value)
+        cleaned = ResultBatch(batch.stay.astype(np.int32), batch.seconds, measure, value, span=batch.span)
         labs.append(cleaned.where(is_lab & usable))
         others.append(cleaned.where(~is_lab & usable))
         undecided.append(_times_of(cleaned, is_lab & np.isin(problem, (TEXT, CENSORED, IMPLAUSIBLE))))
     if "Hct" not in settings.add_labs and any((batch.measure == hgb).any() for batch in labs):
         undecided += [_times_of(batch, batch.measure == hct) for batch in labs]
-        others += [batch.where(batch.measure == hct) for batch in labs if outcomes]
+        others += [batch.where(batch.measure == hct) for batch in labs]
         labs = [batch.where(batch.measure != hct) for batch in labs]
         dropped -= dropped_hct
     by_reason = Counter(dict(zip(reasons, dropped.tolist(), strict=True)))

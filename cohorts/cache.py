@@ -25,7 +25,7 @@ KEPT_COHORT = ".cohort.npz"
 _DAMAGE = (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile)
 _TABLES = ("stays", "icu", "codes", "inventory")
 _ARRAYS = ("offsets", "hours", "values")
-_PLAIN_FIELDS = ("format", "dropped", "unread", "unmatched", "times_of_day", "stays_without_labs")
+_PLAIN_FIELDS = ("format", "dropped", "unread", "unmatched", "doubted", "times_of_day", "stays_without_labs")
 
 
 def cache_folder() -> Path:

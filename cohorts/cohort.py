@@ -9,9 +9,11 @@ import pandas as pd
 
 from ..common.errors import DrawlessError
 from .catalogue import CATALOGUE, Catalogue
+from .draws import with_hourly_results
 from .long_table import long_table
 from .other_tests import OtherTests, no_other_tests
 from .series import TimeSeries
+from .stay_times import source_times
 
 RACES = ("white", "black", "hispanic", "asian", "other", "unknown")
 """A stay's `race` is an index into this."""
@@ -69,6 +71,9 @@ class Cohort:
     | `emergency`, `died` | 1.0 or 0.0; `died` is death in hospital |
     | `start`, `end` | the hours at which the record begins and ends |
     | `sepsis_onset`, `icu_transfer` | the hour of the event (from a ward, for a transfer); inf for never |
+    | `clock` | the local hour of day, from 0 up to 24, at the stay's hour 0 |
+    | `origin`, `origin_clock`, `utc_lead` | hour 0 as the source's second, its `Clock` and its zone's lead |
+    | `row_hours` | 1 where a draw is a row of an hourly table, and so lies somewhere in the next hour; or 0 |
     """
 
     format: str
@@ -79,7 +84,7 @@ class Cohort:
     vitals: TimeSeries
     """Hourly means, each stamped with the end of its hour, which is when it is known."""
     other_labs: TimeSeries
-    """Hourly means, stamped like `vitals`, of the labs outside the catalogue that outcome models read."""
+    """Hourly means, stamped like `vitals`, of the labs and other measures outside the catalogue."""
     icu: pd.DataFrame | None = None
     """`stay, start, end` of each spell in an ICU. None where the source does not say."""
     codes: pd.DataFrame | None = None
@@ -93,6 +98,8 @@ class Cohort:
     `taken_for` ("" if unused), a `note`, and where they were counted its `rows` and, up to 20, `patients`."""
     unmatched: tuple[str, ...] = ()
     """A message for each entry of `data.labs` and `data.units` that matched nothing in the source."""
+    doubted: tuple[str, ...] = ()
+    """A message for each of the other labs that was left out, since its values do not fit its unit."""
     times_of_day: bool = True
     """False where the source has dates only. A day is then one draw, of each lab's most dangerous value."""
     other_tests: OtherTests | None = None
@@ -126,10 +133,23 @@ class Cohort:
         Returns:
             One row a result: `patient_id, stay_id, hours, lab, value, unit, sex, age, race, emergency, died`.
             A draw with other blood tests has a row without a value for them, which counts as a blood gas or
-            a chemistry tube. ICU times and codes are left out.
+            a chemistry tube. The other labs' values, the time of day, ICU times and codes are left out.
         """
         stays = self.stays.assign(race=np.array(RACES)[self.stays["race"]])
         return long_table(stays, self.catalogue, self.draws, self.vitals, self.other_tests)
+
+    def source_times(self, stay: np.ndarray, hours: np.ndarray) -> np.ndarray:
+        """Write times so that a reviewer finds them in the source.
+
+        Args:
+            stay: (times,) positions of stays.
+            hours: (times,) since each stay's hour 0.
+
+        Returns:
+            (times,) texts: "2024-02-01 06:10", with its zone if the source has zones; a date alone where
+            the source has no more; and otherwise the hours since the source's own start, as in "31.5 h".
+        """
+        return source_times(self.stays.iloc[stay], np.asarray(hours, float))
 
     @property
     def undecided(self) -> OtherTests:
@@ -173,20 +193,25 @@ class Cohort:
     def with_labs(self, catalogue: Catalogue) -> Self:
         """Return the same stays on another catalogue's labs, without the draws that then hold nothing.
 
-        A lab that `catalogue` lacks was taken all the same, so it becomes one of the `other_tests`.
+        A lab that `catalogue` lacks was taken all the same, so it becomes one of the `other_tests`, and its
+        values join the `other_labs`.
         """
         for lab in catalogue:
             if lab.name in self.catalogue.names and (unit := self.catalogue[lab.name].unit) != lab.unit:
                 raise DrawlessError(
                     f"{lab.name} is in '{unit}' in the data, and in '{lab.unit}' in the model"
                 )
-        other_tests = self.other_tests
+        other_tests, other_labs = self.other_tests, self.other_labs
         left_out = [name for name in self.draws.names if name not in catalogue.names]
-        if not np.isnan(self.draws.with_columns(tuple(left_out)).values).all():
+        undecided = self.draws.with_columns(tuple(left_out))
+        if not np.isnan(undecided.values).all():
             other_tests = self.undecided.with_labs_undecided(self.draws, self.catalogue, left_out)
+            row_hours = np.broadcast_to(np.asarray(self.stays.get("row_hours", 0), float), len(self))
+            other_labs = with_hourly_results(other_labs, undecided, row_hours)
         draws = self.draws.with_columns(catalogue.names)
         has_result = np.isfinite(draws.values).sum(axis=1) > 0
-        return replace(self, catalogue=catalogue, draws=draws.where(has_result), other_tests=other_tests)
+        draws = draws.where(has_result)
+        return replace(self, catalogue=catalogue, draws=draws, other_tests=other_tests, other_labs=other_labs)
 
     def episodes(self) -> Self:
         """Trim the stays to what a run replays.

@@ -4,8 +4,9 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Self
+from zoneinfo import ZoneInfo
 
-from pydantic import BeforeValidator, Field, field_validator, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
 from ..common.errors import DrawlessError
 from ..common.overrides import validated
@@ -24,6 +25,13 @@ from .ranges import Ranges
 
 LAB_KEYS = {"ranges", "add_labs", "panels"}
 """The keys of `data` that define the labs, and not how a source is read."""
+
+
+def _known_zone(name: str) -> str:
+    try:
+        return ZoneInfo(name).key
+    except (KeyError, ValueError, OSError):
+        raise ValueError(f"unknown time zone '{name}'; write it as in America/Chicago") from None
 
 
 class DataSettings(Settings):
@@ -53,6 +61,8 @@ class DataSettings(Settings):
     """By lab, the unit of the values that come without one, or with one that is not known."""
     day_first: bool | None = None
     """Whether 01/02/2024 is in February. Needed only where no date shows it."""
+    time_zone: Annotated[str, AfterValidator(_known_zone)] | None = None
+    """The hospital's, such as America/Chicago. It gives the time of day where a source writes UTC."""
 
     @field_validator("path", "patients", mode="wrap")
     @classmethod

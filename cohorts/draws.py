@@ -190,7 +190,7 @@ def hourly_means(batches: Sequence[ResultBatch], columns: dict[str, int], origin
 
     def keyed(batch: ResultBatch) -> tuple[np.ndarray, ResultBatch]:
         batch = batch.where(np.isin(batch.measure, list(columns.values())) & ~np.isnan(origin[batch.stay]))
-        hour = np.ceil((np.round(batch.seconds) - origin[batch.stay]) / HOUR).astype(np.int64)
+        hour = np.ceil((np.round(batch.seconds) + batch.span - origin[batch.stay]) / HOUR).astype(np.int64)
         return (batch.stay.astype(np.int64) << _STAY_BIT) + hour + before, batch
 
     rows = _sorted_distinct([_sorted_distinct([keyed(batch)[0]]) for batch in batches])
@@ -204,3 +204,30 @@ def hourly_means(batches: Sequence[ResultBatch], columns: dict[str, int], origin
     means = means.reshape(len(rows), len(columns))
     hours = ((rows & _TIME_BITS) - before).astype(float)
     return TimeSeries.from_rows(tuple(columns), len(origin), rows >> _STAY_BIT, hours, means)
+
+
+def with_hourly_results(means: TimeSeries, draws: TimeSeries, row_hours: np.ndarray) -> TimeSeries:
+    """Add the results of some labs to a series of hourly means, each stamped with the end of its hour.
+
+    Args:
+        means: Hourly means, as from `hourly_means`.
+        draws: The same stays' draws, on the labs to add. Draws are an hour apart, so no two share an hour.
+        row_hours: (stays,) how long after its time a draw's results may have been measured.
+    """
+    has_result = ~np.isnan(draws.values)
+    added = np.array(draws.names)[has_result.any(axis=0)].tolist()
+    draws = draws.where(has_result.any(axis=1))
+    stamps = np.ceil(draws.hours + row_hours[draws.stay])
+    # Complex numbers sort by their real part first, and so by stay and then by hour.
+    own, new = means.stay + 1j * means.hours, draws.stay + 1j * stamps
+    rows = np.sort(np.concatenate([own, new]), kind="stable")
+    rows = rows[_lasts(rows)]
+    names = tuple(dict.fromkeys([*means.names, *added]))
+    values = np.full((len(rows), len(names)), np.nan, np.float32)
+    values[np.searchsorted(rows, own), : len(means.names)] = means.values
+    new_rows = np.searchsorted(rows, new)
+    for name in added:
+        results = draws.values[:, draws.names.index(name)]
+        held = ~np.isnan(results)
+        values[new_rows[held], names.index(name)] = results[held]
+    return TimeSeries.from_rows(names, len(row_hours), rows.real, rows.imag.copy(), values)

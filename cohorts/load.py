@@ -36,7 +36,7 @@ def load_cohort(
 
     Args:
         source: A path, a DataFrame or a cohort, or the settings that name one.
-        outcomes: Also read the other labs and the codes, which only the outcome models need.
+        outcomes: Also read the codes of diagnoses, drugs and tests, which only the outcome models need.
         stored: The settings are a stored run's, so take its ranges and mappings as they are. Otherwise
             unsound ranges, mappings that match or change nothing, and added labs that the source lacks,
             are refused.
@@ -52,8 +52,6 @@ def load_cohort(
     settings = as_settings(source)
     if not stored:
         settings.require_sound_ranges()
-        if not outcomes:
-            settings.require_mapped_labs_read(outcome_labs)
     steps = list(_after_each_rule(settings, outcomes))
     if not stored and (unmatched := steps[0][1].unmatched):
         raise DrawlessError(f"{settings.path}: " + ". ".join(unmatched[:8]))
@@ -144,7 +142,7 @@ def _read(settings: DataSettings, outcomes: bool) -> Cohort:
 
 def _on_known_labs(cohort: Cohort, settings: DataSettings) -> Cohort:
     """Take a cohort that was read before, with those of its labs that the settings know."""
-    for key in ("patients", "columns", "labs", "units", "day_first"):
+    for key in ("patients", "columns", "labs", "units", "day_first", "time_zone"):
         if getattr(settings, key) != getattr(DataSettings(), key):
             raise DrawlessError(f"`data.{key}` says how to read a table, but a Cohort is read already")
     require_measured_hct(cohort, settings.add_labs)

@@ -31,7 +31,7 @@ class Measure:
     """Everything that is known about one lab, vital sign or other measurement.
 
     A measure with a `panel` is a lab of the catalogue, which a policy may omit. `Lab` describes its limits,
-    `normal` to `sharp_rise`. A measure that is neither a lab nor a vital sign is read for the outcome models.
+    `normal` to `sharp_rise`. One that is neither a lab nor a vital sign is in a cohort's `other_labs`.
 
     Attributes:
         name: The name under which a cohort holds it.
@@ -115,9 +115,10 @@ class MeasureTable:
         is_lab: (measures + 1,) whether each is a lab of the catalogue, or counts as one. The last entry is
             False, so that the index -1, which stands for an unknown test, can be looked up too.
         is_vital: The same for vital signs.
-        is_other: The same for the rest, whose values only the outcome models read.
+        is_other: The same for the rest, which no policy decides.
         needs_blood: The same for blood tests, whether they are labs or not.
         presence_only: The same for the measures whose values are ignored.
+        valued: The same for those whose values are used, and not only their times.
     """
 
     def __init__(self, measures: Iterable[Measure]) -> None:
@@ -128,6 +129,7 @@ class MeasureTable:
         self.is_other = np.append(~(self.is_lab | self.is_vital)[:-1], False)
         self.needs_blood = np.array([measure.needs_blood for measure in self] + [False])
         self.presence_only = np.array([measure.presence_only for measure in self] + [False])
+        self.valued = np.append(~self.presence_only[:-1], False)
         self._by_spelling: dict[str, int] = {}
         self._by_id: dict[tuple[str, str], int] = {}
         for index, measure in enumerate(self):
@@ -155,14 +157,6 @@ class MeasureTable:
     def ids(self, database: str, wanted: np.ndarray) -> dict[str, int]:
         """Map a database's ids to their measures' indices, for the measures that the mask `wanted` picks."""
         return {code: index for (of, code), index in self._by_id.items() if of == database and wanted[index]}
-
-    def needed(self, outcomes: bool) -> np.ndarray:
-        """Return a mask like `is_lab` of what a reader hands over: blood tests and vital signs, or all."""
-        return self.is_lab | self.is_vital | self.needs_blood | (self.is_other & outcomes)
-
-    def valued(self, outcomes: bool) -> np.ndarray:
-        """Return a mask like `is_lab` of the measures whose values are used, and not only their times."""
-        return self.is_lab | self.is_vital | (self.is_other & ~self.presence_only & outcomes)
 
 
 def size_exponent(width: float) -> int:

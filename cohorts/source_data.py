@@ -3,11 +3,14 @@
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+
+Clock = Literal["elapsed", "local", "utc"]
+"""What times count from: some start of the source's own, or 1970 without or with a time zone."""
 
 
 class ResultBatch(NamedTuple):
@@ -23,6 +26,8 @@ class ResultBatch(NamedTuple):
     """Numbers, or text as the source wrote it."""
     unit: pa.Array | None = None
     """None where the format fixes the units."""
+    span: int = 0
+    """In a table with a row an hour, the seconds after its time in which a result may have been measured."""
 
     def where(self, rows: np.ndarray) -> "ResultBatch":
         """Keep the results that a (results,) mask picks."""
@@ -30,7 +35,7 @@ class ResultBatch(NamedTuple):
             return self
         value = self.value[rows] if isinstance(self.value, np.ndarray) else self.value.filter(rows)
         unit = None if self.unit is None else self.unit.filter(rows)
-        return ResultBatch(self.stay[rows], self.seconds[rows], self.measure[rows], value, unit)
+        return ResultBatch(self.stay[rows], self.seconds[rows], self.measure[rows], value, unit, self.span)
 
 
 def concatenated(batches: list[ResultBatch], *fields: str) -> list[np.ndarray]:
@@ -61,3 +66,5 @@ class SourceData:
     """As in `Cohort`."""
     format: str | None = None
     """Where a reader tells versions of its format apart."""
+    clock: Clock = "elapsed"
+    """What the results' seconds count from."""

@@ -53,10 +53,11 @@ def split(cohort: Cohort, name: Split) -> Cohort:
     return cohort.select(in_split(cohort, name))
 
 
-def folds(cohort: Cohort, count: int) -> np.ndarray:
-    """Return (stays,) each training patient's fold of `count`, from 0; -1 outside the training split."""
-    low, high = _BANDS["train"]
-    return np.maximum(np.floor((_places(cohort) - low) / (high - low) * count), -1).astype(np.intp)
+def folds(cohort: Cohort, count: int, part: Split = "train") -> np.ndarray:
+    """Return (stays,) each patient's fold of `count`, from 0; -1 outside that part of the split."""
+    low, high = _BANDS[part]
+    fold = np.floor((_places(cohort) - low) / (high - low) * count).astype(np.intp)
+    return np.where((fold >= 0) & (fold < count), fold, -1)
 
 
 def require_splittable(cohort: Cohort) -> None:

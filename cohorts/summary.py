@@ -77,6 +77,8 @@ def describe(cohort: Cohort) -> str:
         lines += ["", _lab_table(episodes), "", f"Also holds: {', '.join(_also_held(episodes)) or 'nothing'}"]
     lines += ["", "Results dropped:" if counts["dropped"] else "No result was dropped."]
     lines += [f"{count:>12,}  {reason}" for reason, count in counts["dropped"].items()]
+    if cohort.doubted:
+        lines += ["", "Other labs left out:", *(f"  {why}" for why in cohort.doubted)]
     if cohort.inventory is not None:
         lines += _inventory_lines(cohort.inventory)
     try:
@@ -129,6 +131,8 @@ def _also_held(cohort: Cohort) -> list[str]:
     stays = cohort.stays
     held = {
         "vitals": len(cohort.vitals.hours) > 0,
+        "other labs": len(cohort.other_labs.hours) > 0,
+        "the time of day": "clock" in stays and stays["clock"].count() > 0,
         "sex": stays["sex"].min() < SEXES.index("unknown"),
         "age": stays["age"].count() > 0,
         "race": stays["race"].min() < RACES.index("unknown"),

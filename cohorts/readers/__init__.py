@@ -28,7 +28,7 @@ class Reader(Protocol):
         Args:
             files: What `find` returned.
             settings: The `data` section. `settings.measures()` gives each test's index.
-            outcomes: Whether the other labs and the codes are needed. If not, a reader may skip them.
+            outcomes: Whether the stays' codes are needed. If not, a reader may skip them.
         """
         ...
 

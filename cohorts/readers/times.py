@@ -3,7 +3,7 @@
 import re
 from datetime import date, datetime, time
 from functools import lru_cache
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,11 +13,9 @@ from dateutil import parser
 from ...common.errors import DrawlessError
 from ..cleaning import distinct
 from ..draws import DAY, HOUR, YEAR
+from ..source_data import Clock
 from .arrow import Column, pc
 from .sheets import text
-
-Clock = Literal["elapsed", "local", "utc"]
-"""What times count from: some start of the source's own, or 1970 without or with a time zone."""
 
 _PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 _SECONDS_IN = {
@@ -97,9 +95,7 @@ def read_times(column: Column, header: str = "", day_first: bool | None = None) 
         return read_times(written.cast(pa.timestamp("s")))
     except pa.ArrowInvalid:
         coded = written.dictionary_encode()
-    entries = pc.utf8_lower(pc.utf8_trim_whitespace(pc.utf8_normalize(coded.dictionary, "NFKC")))
-    for spelling, respelled in _RESPELLINGS.items():
-        entries = pc.replace_substring_regex(entries, spelling, respelled)
+    entries = _respelled(coded.dictionary)
     numeric, duration = (pc.match_substring_regex(entries, form) for form in (_NUMBER, _DURATION))
     if 2 * numeric.true_count > len(entries):
         numbers = pc.replace_substring(pc.if_else(numeric, entries, None), ",", ".").cast(pa.float64())
@@ -109,6 +105,22 @@ def read_times(column: Column, header: str = "", day_first: bool | None = None) 
     else:
         seconds, clock = _from_timestamps(entries, day_first)
     return Times(np.append(seconds, np.nan)[coded.indices.fill_null(len(seconds)).to_numpy()], clock)
+
+
+def _respelled(written: pa.Array) -> pa.Array:
+    entries = pc.utf8_lower(pc.utf8_trim_whitespace(pc.utf8_normalize(written, "NFKC")))
+    for spelling, respelled in _RESPELLINGS.items():
+        entries = pc.replace_substring_regex(entries, spelling, respelled)
+    return entries
+
+
+def zone_leads(column: Column) -> np.ndarray:
+    """Return (rows,) the seconds by which each timestamp's zone leads UTC, or NaN where it names none."""
+    if pa.types.is_timestamp(column.type):
+        return read_times(pc.local_timestamp(column)).seconds - read_times(column).seconds
+    clocks = pc.extract_regex(_respelled(text(column)), _DATE_AND_CLOCK).flatten()[1]
+    clocks, row = distinct(clocks)
+    return np.array([_clock(clock or "")[1] for clock in clocks])[row]
 
 
 def read_time(written: str, day_first: bool | None = None) -> tuple[float, Clock]:

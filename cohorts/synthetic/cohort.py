@@ -27,11 +27,11 @@ def synthetic_cohort(
     Args:
         patients: How many patients. Some have several stays.
         seed: Another seed gives other patients.
-        outcomes: Also make the other labs and the codes. It changes nothing else.
+        outcomes: Also make the codes. It changes nothing else.
         added: More labs to make up, from their normal ranges. They leave the first twelve as they are.
 
     Returns:
-        A cohort with twelve labs and those added, vital signs, ICU times and deaths.
+        A cohort with twelve labs and those added, vital signs, other labs, ICU times and deaths.
     """
     if patients < 1 or seed < 0:
         raise DrawlessError(
@@ -54,13 +54,11 @@ def _batch(first: int, patients: int, seed: int, outcomes: bool, added: Sequence
     rng = np.random.default_rng([seed, first])
     stays = sample_stays(patients, rng)
     causes = sample_causes(stays, rng)
-    draws, causes_at_draws = sample_draws(stays, causes, rng)
+    draws, causes_at_draws, clock = sample_draws(stays, causes, rng)
     vitals = sample_vitals(stays, rng)
-    # These two come last, so that leaving them out changes no other random number.
-    other_labs, codes = TimeSeries.empty(len(causes)), None
-    if outcomes:
-        other_labs = sample_other_labs(stays, draws, causes_at_draws, rng)
-        codes = sample_codes(stays, causes, rng)
+    other_labs = sample_other_labs(stays, draws, causes_at_draws, rng)
+    # The codes come last, so that leaving them out changes no other random number.
+    codes = sample_codes(stays, causes, rng) if outcomes else None
     if added:
         draws = sample_added_labs(stays, draws, added, np.random.default_rng([seed, first, 1]))
         undecided = tuple(name for name in other_labs.names if name not in draws.names)
@@ -77,6 +75,8 @@ def _batch(first: int, patients: int, seed: int, outcomes: bool, added: Sequence
             "end": stays.end,
             "sepsis_onset": np.nan,
             "icu_transfer": stays.transfer,
+            "clock": clock,
+            "row_hours": np.int8(0),
         }
     )
     catalogue = Catalogue([*LABS, *added])

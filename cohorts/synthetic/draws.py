@@ -68,6 +68,8 @@ _ACUTE_EVENTS = (
     (0.001, {"Na": 0.075, "Cl": 0.09}),
 )
 _GRID_HOURS = 4
+_ROUND_ENDS = 6.0
+"""The hour of day by which the morning round is over."""
 _DRIFT_HOURS = 36
 _CAUSE_DRIFT = np.array([0.25, 0.55, 0.55, 0.40, 0.50], np.float32)
 """Of each cause's spread, the part that drifts within a stay."""
@@ -82,9 +84,10 @@ def sample_causes(stays: SyntheticStays, rng: np.random.Generator) -> np.ndarray
 
 def sample_draws(
     stays: SyntheticStays, causes: np.ndarray, rng: np.random.Generator
-) -> tuple[TimeSeries, np.ndarray]:
-    """Sample the draws, and return them with (draws, CAUSES) the causes at each."""
-    stay, hours, routine = _draw_times(stays, rng)
+) -> tuple[TimeSeries, np.ndarray, np.ndarray]:
+    """Sample the draws. With them come (draws, CAUSES) the causes at each, and (stays,) each stay's clock."""
+    first_round = _GRID_HOURS * rng.integers(6, size=len(stays.end))
+    stay, hours, routine = _draw_times(stays, first_round, rng)
     step = _steps(stay, hours)
     moving = _drift(step, len(CAUSES), rng) * _CAUSE_DRIFT + causes[stay] * np.sqrt(1 - _CAUSE_DRIFT**2)
 
@@ -98,7 +101,8 @@ def sample_draws(
     low, high = np.array([lab.plausible for lab in LABS]).T
     values = _reported(_MODELS, np.clip(np.exp(logs), low, high))
     values[~_orders(routine, rng)] = np.nan
-    return TimeSeries.from_rows(LABS.names, len(stays.end), stay, hours, values), moving
+    draws = TimeSeries.from_rows(LABS.names, len(stays.end), stay, hours, values)
+    return draws, moving, (_ROUND_ENDS - first_round) % 24
 
 
 def sample_other_labs(
@@ -149,10 +153,12 @@ def sample_other_tests(draws: TimeSeries, rng: np.random.Generator) -> OtherTest
     return OtherTests.of_draws(draws, [test], rng.random((len(draws.hours), 1)) < _WITH_OTHER_TEST)
 
 
-def _draw_times(stays: SyntheticStays, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _draw_times(
+    stays: SyntheticStays, first_round: np.ndarray, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each draw's stay and hour, and whether it is routine: on arrival or on the morning round."""
     stay, hours = hour_grid(stays, _GRID_HOURS)
-    morning = hours % 24 == _GRID_HOURS * rng.integers(6, size=len(stays.end))[stay]
+    morning = hours % 24 == first_round[stay]
     in_icu = stays.in_icu(stay, hours)
     extra = np.where(in_icu, 0.50, 0.08) * np.exp(0.3 * stays.illness(stay, hours))
     drawn = (hours == 0) | (rng.random(len(stay)) < np.where(morning, np.where(in_icu, 0.98, 0.88), extra))

@@ -7,10 +7,10 @@ import numpy as np
 import safetensors.numpy
 
 from ...cohorts import Cohort, in_split, load_cohort
+from ...cohorts.digests import DIGEST_BYTES, recognise, stay_digests
 from ...cohorts.stand_in import with_stand_ins
 from ...common.errors import DrawlessError
 from ...common.store import reading
-from .digests import DIGEST_BYTES, recognise, stay_digests
 from .folder import RunFolder
 from .unlearned import MAX_CHAIN
 

@@ -96,12 +96,10 @@ def test_an_added_lab_that_the_source_lacks_is_refused_unless_the_run_is_stored(
     assert load_cohort(data, stored=True).catalogue.names == ("K",)
 
 
-def test_a_mapping_to_a_measure_that_nothing_reads_is_refused(load):
+def test_a_test_that_is_mapped_to_an_other_lab_is_read(load):
     table, labs = "patient_id,time,K,sugar\n1,0,4,100", {"sugar": "Glucose"}
-    with pytest.raises(DrawlessError, match=r"'sugar' to Glucose.*add it with `data.add_labs`"):
-        load(table, labs=labs)
     assert load(table, labs=labs, add_labs=["Glucose"]).catalogue.names == ("K", "Glucose")
-    assert load(table, labs=labs, outcomes=True).other_labs.names == ("Glucose",)
+    assert load(table, labs=labs).other_labs.names == ("Glucose",)
 
 
 def test_calcium_is_in_the_basic_panel_unless_it_is_given_its_own():

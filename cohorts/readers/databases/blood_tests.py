@@ -19,7 +19,6 @@ _BY_PRODUCT = re.compile(
     r"(?i)neutrophil|lymphocyte|monocyte|eosinophil|basophil|granulocyte|myelocyte|erythrocytes|^mc[hv]"
     r"|distribution width|platelet mean|anion gap|glomerular filtration|ha?emolysis|icter[iu]|lipa?emi"
 )
-_CALCULATED = ("AnionGap", "MCV", "RDW")
 _BLOOD_GAS = re.compile(r"(?i)(?<![a-z])(ph|[ps]o2|pco2|base (excess|deficit))(?![a-z])|partial pressure")
 _CONCENTRATION = re.compile(r"(?i)(g|mol|eq|u\]?|kat)/[dm]?l$")
 
@@ -29,24 +28,20 @@ class BloodTests:
 
     Args:
         measures: The table that the indices refer to.
-        outcomes: Whether the outcome models' measures are needed.
 
     Attributes:
         measures: As given.
-        wanted: (measures + 1,) whether a measure's rows are handed over. A panel's by-products are not,
-            since they never need a needle that the panel's labs do not.
+        wanted: (measures + 1,) whether a measure's rows are handed over. A panel's by-products without
+            values are not, since they never need a needle that the panel's labs do not.
         valued: (measures + 1,) whether their values are read too.
         other_gas_test: The index for a result of a blood gas that is not in the table.
     """
 
-    def __init__(self, measures: MeasureTable, outcomes: bool) -> None:
+    def __init__(self, measures: MeasureTable) -> None:
         self.measures = measures
-        self.valued = measures.valued(outcomes)
-        is_by_product = [
-            bool(measure.comes_with) and (measure.presence_only or measure.name in _CALCULATED)
-            for measure in measures
-        ]
-        self.wanted = self.valued | (measures.needed(outcomes) & ~np.append(is_by_product, False))
+        self.valued = measures.valued
+        is_own_order = np.array([not measure.comes_with for measure in measures] + [False])
+        self.wanted = self.valued | is_own_order
         self._unvalued = self.wanted & ~self.valued
         self.other_gas_test = measures.names.index(OTHER_GAS_TEST)
         self._ids = cache(partial(measures.ids, wanted=np.ones_like(self.valued)))

@@ -39,7 +39,7 @@ def read(files: Sequence[File], settings: DataSettings, outcomes: bool) -> Sourc
     """Read CLIF's tables. A stay is a hospitalization, and blood-gas results are left out."""
     tables, measures = db.Tables(files, settings.day_first), settings.measures()
     labs, stays = tables["clif_labs"], _stays(tables)
-    stay_of, blood_tests = db.StayFinder(stays), BloodTests(measures, outcomes)
+    stay_of, blood_tests = db.StayFinder(stays), BloodTests(measures)
     tests, dropped = [], Counter()
 
     def results() -> Iterator[ResultBatch]:
@@ -73,7 +73,7 @@ def read(files: Sequence[File], settings: DataSettings, outcomes: bool) -> Sourc
     moves = tables.frame("clif_adt", f"{_STAY} in_dttm out_dttm location_category", times="in_dttm out_dttm")
     moves["place"] = place_of(moves["location_category"])
     moves = moves.rename(columns={_STAY: "stay_id", "in_dttm": "start", "out_dttm": "end"})
-    return SourceData(stays, results(), moves, codes, dropped)
+    return SourceData(stays, results(), moves, codes, dropped, clock=tables.clock)
 
 
 def category_measure(blood_tests: BloodTests, category: str | None) -> int:

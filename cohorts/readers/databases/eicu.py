@@ -63,7 +63,7 @@ def read(files: Sequence[File], settings: DataSettings, outcomes: bool) -> Sourc
         return stay_of[unit], unit_start[unit] + 60 * db.numbers(block[offset])
 
     def labs() -> Iterator[ResultBatch]:
-        blood_tests = BloodTests(measures, outcomes)
+        blood_tests = BloodTests(measures)
         measure_of = cache(partial(lab_measure, blood_tests))
         batches, revised = [], []
         optional = "labresulttext labresultrevisedoffset labmeasurenamesystem"
@@ -104,6 +104,7 @@ def read(files: Sequence[File], settings: DataSettings, outcomes: bool) -> Sourc
 
     wards = units.loc[units["unitadmitsource"].isin(_WARDS)]
     moves = pd.concat([units, wards.assign(place="ward", start=wards["start"] - 1)], ignore_index=True)
+    # Its times of day are not local: by them, the morning round is at about 10:00. So it has no clock.
     return SourceData(stays, chain(labs(), vitals()), moves, codes, dropped)
 
 

@@ -50,7 +50,7 @@ def read(files: Sequence[File], settings: DataSettings, outcomes: bool) -> Sourc
     """Read MIMIC's tables. A stay is a hospital admission."""
     tables, measures = db.Tables(files, settings.day_first), settings.measures()
     labevents, stays = tables["labevents"], _stays(tables)
-    stay_finder, blood_tests = db.StayFinder(stays), BloodTests(measures, outcomes)
+    stay_finder, blood_tests = db.StayFinder(stays), BloodTests(measures)
     lab_items = tables.frame("d_labitems", "itemid label", "fluid loinc_code").fillna("")
     tests = []
 
@@ -105,7 +105,8 @@ def read(files: Sequence[File], settings: DataSettings, outcomes: bool) -> Sourc
     header = {*columns_of(tables["admissions"], "hadm_id"), *columns_of(labevents, "itemid")}
     is_mimic4 = header & {"race", "labevent_id", "specimen_id"} or labevents.path.parent.name == "hosp"
     version = "mimic4" if is_mimic4 else "mimic3"
-    return SourceData(stays, chain(labs(), vitals()), _moves(tables, stay_finder), codes, format=version)
+    moves = _moves(tables, stay_finder)
+    return SourceData(stays, chain(labs(), vitals()), moves, codes, format=version, clock=tables.clock)
 
 
 def item_measure(blood_tests: BloodTests, item: str, *names: str | None, fluid: str = "") -> int:

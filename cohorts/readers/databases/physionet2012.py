@@ -41,7 +41,7 @@ def read(files: Sequence[File], settings: DataSettings, outcomes: bool) -> Sourc
             known[stay[rows]] = value[rows]
         blank += int(np.array([not text for text in names])[name].sum())
         measure = np.array([measures.find(text or "", "physionet2012") for text in names], np.int8)[name]
-        results.append(ResultBatch(stay, seconds, measure, value).where(measures.needed(outcomes)[measure]))
+        results.append(ResultBatch(stay, seconds, measure, value).where(measure >= 0))
 
     stays = pd.DataFrame({"patient_id": ids, "stay_id": ids, "start": 0.0, "end": 48.0 * HOUR})
     stays["age"], stays["sex"] = people["Age"], sex_of(people["Gender"])

@@ -30,21 +30,20 @@ def read(files: Sequence[File], settings: DataSettings, outcomes: bool) -> Sourc
     results, people, dropped = [], [], Counter()
     for stay, table in stacked(files, "|", ("ICULOS",), {}):
         rows = table.to_pandas()
-        # A row sums up the hour that ends at ICULOS. Its labs are put at the start of that hour and its
-        # vitals at the end, so that no vital from after the needle is known before it.
+        # A row sums up the hour that ends at ICULOS.
         end = rows["ICULOS"].to_numpy() * HOUR
         for column in rows:
             measure = measures.find(column, "physionet2019")
-            if not measures.needed(outcomes)[measure]:
+            if measure < 0:
                 continue
             value = rows[column].to_numpy()
             held = ~np.isnan(value)
             if measures.names[measure] == "Ca":
                 dropped[_IONISED] += int(np.count_nonzero(value < _LOWEST_TOTAL_CALCIUM))
                 held &= value >= _LOWEST_TOTAL_CALCIUM
-            seconds = end[held] - (0 if measures.is_vital[measure] else HOUR)
+            seconds = end[held] - HOUR
             indices = np.full(len(seconds), measure, np.int8)
-            results.append(ResultBatch(stay[held], seconds, indices, value[held]))
+            results.append(ResultBatch(stay[held], seconds, indices, value[held], span=HOUR))
         rows = rows.reindex(columns=["Age", "Gender", "SepsisLabel"])
         onset = rows["SepsisLabel"].map({0: np.inf, 1: _LABEL_LEAD_HOURS * HOUR}) + end
         rows = rows.assign(start=end - HOUR, end=end, sepsis_onset=onset).groupby(stay)

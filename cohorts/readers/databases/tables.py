@@ -36,6 +36,11 @@ class Tables:
         self._files, self._day_first = files, day_first
         self._first_on_clock: dict[Clock, str] = {}
 
+    @property
+    def clock(self) -> Clock:
+        """The clock of the times that were read so far."""
+        return next(iter(self._first_on_clock), "elapsed")
+
     def get(self, name: str) -> File | None:
         """Return the file of a table, or None if the database lacks it."""
         found = sorted((file for file in self._files if file.stem == name), key=lambda file: len(file.name))

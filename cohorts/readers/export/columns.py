@@ -71,7 +71,7 @@ class ColumnMap:
 
     def missing_column(self) -> str | None:
         """Say why this is no table of results; None if it is one."""
-        lab_or_vital = self.measures.valued(outcomes=False)
+        lab_or_vital = self.measures.is_lab | self.measures.is_vital
         if not self.is_long and not any(lab_or_vital[measure] for measure, _ in self.labs.values()):
             if "lab" in self.roles or "value" in self.roles:
                 return no_column("value" if "lab" in self.roles else "lab")

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 
 from ....common.errors import DrawlessError
@@ -12,6 +13,7 @@ from ...draws import HOUR
 from ...mappings import unmatched_labs, unmatched_units
 from ...source_data import ResultBatch, SourceData
 from ..files import File
+from ..times import zone_leads
 from . import qualifiers
 from .columns import no_column
 from .inventory import inventory, unread_names
@@ -26,7 +28,7 @@ _BLANKS = 0.4
 
 
 def read(files: Sequence[File], settings: DataSettings, outcomes: bool) -> SourceData:
-    """Read an export. The other labs are always handed over, whatever `outcomes` says."""
+    """Read an export. It has no codes, so `outcomes` changes nothing."""
     export = read_export(files, settings, keep_all=False)
     for sheet, stay in zip(export.sheets, export.stay, strict=True):
         require_times(sheet, _UNREADABLE_TIMES)
@@ -58,13 +60,36 @@ def read(files: Sequence[File], settings: DataSettings, outcomes: bool) -> Sourc
     if hct_set_aside:
         dropped["Hct, where there is Hgb"] += int(counts[qualifiers.NONE, measures.names.index("Hct")])
     return SourceData(
-        export.stays,
+        export.stays.assign(utc_lead=_zone_leads(export)),
         _batches(export),
         dropped=dropped,
         unread=tuple(unread),
         unmatched=tuple(unmatched),
         inventory=inventory(export, hct_set_aside=hct_set_aside),
+        clock=next(sheet.times.clock for sheet in export.sheets if len(sheet.rows)),
     )
+
+
+def _zone_leads(export: Export) -> np.ndarray:
+    """Return (stays,) the seconds by which the zone of each stay's first time leads UTC, or NaN."""
+    leads = np.full(len(export.stays), np.nan)
+    for sheet, stay in zip(export.sheets, export.stay, strict=True):
+        if sheet.times.clock == "utc":
+            rows = np.flatnonzero((stay >= 0) & ~np.isnan(sheet.times.seconds))
+            first = pd.Series(sheet.times.seconds[rows], rows).groupby(stay[rows]).idxmin()
+            leads[first.index] = zone_leads(sheet.rows["time"].take(first.to_numpy()))
+    # Systems all over the world write UTC, so on its own it says nothing of the local time.
+    return leads if np.nansum(np.abs(leads)) else np.full_like(leads, np.nan)
+
+
+def _row_span(sheet: ResultSheet) -> int:
+    """Return the seconds that a row may sum up: an hour in a wide table with a row an hour, and else 0."""
+    if sheet.column_map.is_long:
+        return 0
+    hours = pd.unique(sheet.times.seconds) / HOUR
+    hours = hours[~np.isnan(hours)]
+    is_hourly = not (hours % 1).any() and np.isin(hours + 1, hours).any()
+    return HOUR if is_hourly else 0
 
 
 def _batches(export: Export) -> Iterator[ResultBatch]:
@@ -72,9 +97,12 @@ def _batches(export: Export) -> Iterator[ResultBatch]:
         results = sheet.results.select(["row", "measure", "text", "unit"])
         if problem.any():
             results = results.filter(problem == qualifiers.NONE)
+        span = _row_span(sheet)
         for batch in results.to_batches():
             row, measure = batch["row"].to_numpy(), batch["measure"].to_numpy()
-            yield ResultBatch(stay[row], sheet.times.seconds[row], measure, batch["text"], batch["unit"])
+            yield ResultBatch(
+                stay[row], sheet.times.seconds[row], measure, batch["text"], batch["unit"], span
+            )
         if len(others := sheet.scan.other_tests):
             absent = pa.nulls(len(others), pa.string())
             ids = pa.table({name: others[name] if name in others.column_names else absent for name in IDS})

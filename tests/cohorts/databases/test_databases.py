@@ -40,8 +40,8 @@ def test_mimic3_by_hand(folder, listed, codes_of):
     assert listed(cohort) == [("10", 0, "K", 10), ("10", 25, "Plt", 5)]
     assert listed(cohort, "vitals") == [("10", 25, "temperature", 37)]
     assert listed(cohort, "other_labs") == [("10", 25, "Lactate", 2)]
-    assert cohort.stays.drop(columns="sepsis_onset").to_numpy().tolist() == [
-        ["1", "10", 1, 3, 91, 1, 1, -1, 87, 24]
+    assert cohort.stays.drop(columns="sepsis_onset").loc[:, :"clock"].to_numpy().tolist() == [
+        ["1", "10", 1, 3, 91, 1, 1, -1, 87, 24, 9]
     ]
     assert cohort.icu.to_numpy().tolist() == [[0, 24, 48]]
     assert cohort.dropped == {"not a number": 1, "outside any stay": 1, "admission without ICU time": 1}

@@ -8,11 +8,11 @@ import pandas as pd
 import pytest
 
 from drawless.cohorts import CATALOGUE, DataSettings, DrawlessError, in_split, load_cohort
+from drawless.cohorts.digests import recognise, stay_digests
 from drawless.experiments import evaluate, run
 from drawless.experiments.config import load_config
 from drawless.experiments.pipeline.preparing import prepare_evaluation, prepare_run
 from drawless.experiments.pipeline.runner import _started
-from drawless.experiments.stored.digests import recognise, stay_digests
 from drawless.experiments.stored.folder import RunFolder
 
 pytestmark = pytest.mark.xdist_group("hospital")

@@ -15,6 +15,7 @@ from ....source_data import ResultBatch, SourceData
 from ...arrow import pc
 from ...files import File
 from ...sheets import columns_of, scan, text
+from ...times import Clock
 from .. import eicu
 from .. import tables as db
 from ..blood_tests import BloodTests
@@ -42,8 +43,9 @@ def find(files: Sequence[File]) -> list[File]:
 
 def read(files: Sequence[File], settings: DataSettings, outcomes: bool) -> SourceData:
     """Read the shards. A stay is a hospital admission or, where there are none, a run of results."""
-    shards = _Shards(files, settings, outcomes)
+    shards = _Shards(files, settings)
     source = SourceData(shards.stays, shards.results(), shards.moves, shards.codes, shards.dropped)
+    source.clock = shards.clock
     if caveat := shards.vocabulary.time_caveat:
         entry = {"kind": "column", "name": "time", "taken_for": "time", "note": caveat}
         source.inventory = pd.DataFrame([entry]).assign(rows=np.nan, patients=np.nan)
@@ -68,10 +70,10 @@ def _described(files: Sequence[File]) -> dict[str, list[str]]:
 class _Shards:
     """One source's shards. They are read once for the stays, and then for the results and the codes."""
 
-    def __init__(self, files: Sequence[File], settings: DataSettings, outcomes: bool) -> None:
+    def __init__(self, files: Sequence[File], settings: DataSettings) -> None:
         self._files = [file for file in files if not _is_metadata(file)]
         self._tables = db.Tables(files, settings.day_first)
-        self._blood_tests = BloodTests(settings.measures(), outcomes)
+        self._blood_tests = BloodTests(settings.measures())
         self.dropped = Counter()
         events, codes = self._events()
         names = _described([file for file in files if _is_metadata(file)])
@@ -83,6 +85,8 @@ class _Shards:
         self.stays = with_patients(self._stays_between_gaps(events) if stays is None else stays, events)
         self._stay_finder = db.StayFinder(self.stays)
         self.moves = moves(events, self.stays, self._stay_finder)
+        # eICU's dates are made up by the converter, and its times of day are not local.
+        self.clock: Clock = "elapsed" if self.vocabulary.is_eicu else self._tables.clock
 
     def results(self) -> Iterator[ResultBatch]:
         """Yield the results, at the time of their collection where that is recorded."""
@@ -134,7 +138,7 @@ class _Shards:
         return events.sort_values(["at", "kind", "detail", "source_id"], ignore_index=True), codes
 
     def _stays_between_gaps(self, events: pd.DataFrame) -> pd.DataFrame:
-        is_known = self._blood_tests.measures.valued(outcomes=True)
+        is_known = self._blood_tests.valued
         moved = events.loc[events["kind"].isin(MOVES)]
         patients, times = [text(pa.array(moved["patient_id"], pa.string()))], [moved["at"].to_numpy(float)]
         for file in self._files:

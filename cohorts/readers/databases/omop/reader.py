@@ -46,7 +46,7 @@ def find(files: Sequence[File]) -> list[File]:
 
 def read(files: Sequence[File], settings: DataSettings, outcomes: bool) -> SourceData:
     """Read OMOP's tables. A stay is an inpatient visit."""
-    tables, blood_tests = db.Tables(files, settings.day_first), BloodTests(settings.measures(), outcomes)
+    tables, blood_tests = db.Tables(files, settings.day_first), BloodTests(settings.measures())
     concepts = Concepts(tables, blood_tests)
     stays, moves = stays_and_moves(tables, concepts)
     stay_finder, meaning_of = db.StayFinder(stays), cache(concepts.meaning)
@@ -80,7 +80,7 @@ def read(files: Sequence[File], settings: DataSettings, outcomes: bool) -> Sourc
     def codes() -> list[pd.DataFrame]:
         return tests
 
-    return SourceData(stays, results(), moves, codes, dropped)
+    return SourceData(stays, results(), moves, codes, dropped, clock=tables.clock)
 
 
 def _table_of(file: File) -> str:
