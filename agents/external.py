@@ -1,28 +1,62 @@
 """Someone else's agent, as a policy."""
 
+from inspect import signature
 from typing import Any
 
 import numpy as np
 
+from ..common.errors import DrawlessError
 from ..envs import Layout, Observation
+from ..envs.constraints import Constraints
 from ..predictors import Memory
 from .base import Policy
 
 
 class ExternalPolicy(Policy):
-    """Wraps a Stable-Baselines3 model, which acts deterministically, or a function of the observations."""
+    """Wraps a Stable-Baselines3 model, which acts deterministically, or a function of the observations.
+
+    A recurrent model is given each stay's own state, and one that takes `action_masks` is given those.
+    """
 
     setting = 0.5
 
     def __init__(self, layout: Layout, agent: Any) -> None:
         super().__init__(layout)
-        self.agent = agent
+        self.agent, self._constraints = agent, Constraints(layout)
+        # An SB3 policy network has `predict` and is callable too, but only on tensors.
+        self._is_model = hasattr(agent, "predict")
+        self._takes_masks = self._is_model and "action_masks" in signature(agent.predict).parameters
+        shape = getattr(getattr(agent, "observation_space", None), "shape", layout.observation_shape)
+        if shape != layout.observation_shape:
+            raise DrawlessError(
+                f"the agent takes observations of shape {shape}, and these are {layout.observation_shape}: "
+                "pass the task= and the arguments of the environment that it was trained in"
+            )
+
+    def memory(self, stays: int) -> Memory:
+        """Make a recurrent model's state of new stays: zeros, each (stays, layers, units)."""
+        if not self._is_model:
+            return []
+        _, state = self.agent.predict(
+            np.zeros((1, *self.layout.observation_shape), np.float32), deterministic=True
+        )
+        return [np.zeros((stays, len(part), *part.shape[2:]), part.dtype) for part in state or ()]
 
     def score(self, observation: Observation, memory: Memory) -> np.ndarray:
         """Score 1 for each lab that the agent's action checks, and 0 for the others."""
-        flat = observation.flat
-        if callable(self.agent):
-            actions = self.agent(flat)
-        else:
-            actions = self.agent.predict(flat, deterministic=True)[0]
-        return self.layout.checks(actions, len(flat)).astype(np.float32)
+        actions = self._predict(observation, memory) if self._is_model else self.agent(observation.flat)
+        return self.layout.checks(actions, len(observation.flat)).astype(np.float32)
+
+    def _predict(self, observation: Observation, memory: Memory) -> np.ndarray:
+        arguments: dict[str, Any] = {"deterministic": True}
+        if self._takes_masks:
+            ordered = observation.ordered > 0
+            forced = self._constraints.if_affordable(ordered & ~observation.free, observation.left)
+            arguments["action_masks"] = self._constraints.masks(ordered, observation.left, forced)
+        if memory:
+            # Stable-Baselines3 has the stays on the second axis.
+            arguments["state"] = tuple(np.ascontiguousarray(part.swapaxes(0, 1)) for part in memory)
+            arguments["episode_start"] = np.zeros(len(observation.flat), bool)
+        actions, state = self.agent.predict(observation.flat, **arguments)
+        memory[:] = [part.swapaxes(0, 1) for part in state or ()]
+        return actions

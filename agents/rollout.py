@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..envs import Observation, PendingDraw, Replay
+from ..envs import Layout, Observation, PendingDraw, Replay
 from ..predictors.reward import OmissionOutcomes
 from .base import Policy
 
@@ -28,7 +28,8 @@ class RolloutStep(NamedTuple):
         stays: (stays,) the positions in the replay of those that are still running.
         pending: The draws, with one row a branch.
         omission_outcomes: What omitting each lab would bring about, with one row a branch.
-        observation: What the policy saw, with one row a branch.
+        observation: What the policy saw, with one row a branch. If that was raw, the predictor's fields are
+            filled in here for the metrics.
         score: What the policy scored, with one row a branch.
         parent: (forks,) the branch that each fork comes from.
         omitted: (forks, labs) the ordered labs that each fork omits.
@@ -79,18 +80,29 @@ def _play_group(
 ) -> Iterator[RolloutStep]:
     state, memory, steps = replay.start(stays), policy.memory(len(stays)), replay.steps[stays]
     branch = np.repeat(np.arange(len(stays))[:, None], len(settings), axis=1)
+    full_layout = Layout(replay.catalogue, replay.rules)
     for step in range(steps[0]):
         pending = replay.predict(state, interval)
         outcomes = replay.omission_outcomes(pending)
-        observation = Observation.of(replay.observe(pending))
+        observation = Observation.of(replay.observe(pending), replay.layout.raw)
+        if pending.forced is not None:
+            observation = replace(observation, free=observation.free & ~pending.forced)
         if policy.sees_truth:
             observation = replace(observation, true_gain=replay.gains(outcomes))
+        if policy.sees_other_tests:
+            observation = replace(observation, other_tubes=replay.other_tubes(pending))
         score = policy.score(observation, memory)
+        if replay.layout.raw:
+            full = Observation.of(full_layout.observe(pending.known, pending.prediction))
+            observation = replace(full, flat=observation.flat, free=observation.free, left=observation.left)
 
         ordered = pending.known.ordered.take(branch, axis=0)
         checked = policy.decide(score.take(branch, axis=-2), settings[:, None]) & ordered
         checked = replay.layout.with_whole_panels(checked.reshape(branch.size, -1))
-        omitted = ordered.reshape(checked.shape) & ~checked
+        ordered = ordered.reshape(checked.shape)
+        left, forced = (_by_pair(part, branch) for part in (pending.left, pending.forced))
+        checked = replay.constraints.permitted(checked & ordered, left, forced)
+        omitted = ordered ^ checked
         # A pair opens a fork where its branch, or its decision on any lab, differs from the pair before it.
         opens_fork = np.diff(branch.ravel(), prepend=-1) != 0
         opens_fork[1 + np.flatnonzero(omitted[1:] != omitted[:-1]) // replay.layout.labs] = True
@@ -103,6 +115,10 @@ def _play_group(
             kept = branch[-1, -1] + 1
             state = replay.advance(pending.state.at(parent[:kept]), checked[firsts[:kept]])
             memory = [part[parent[:kept]] for part in memory]
+
+
+def _by_pair(by_branch: np.ndarray | None, branch: np.ndarray) -> np.ndarray | None:
+    return None if by_branch is None else by_branch.take(branch.ravel(), axis=0)
 
 
 def sum_by_stay(

@@ -1,12 +1,13 @@
 """A fixed number of episodes side by side, each followed by a new one. The three environments share it."""
 
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..common.errors import DrawlessError
-from ..predictors import restart
-from ..predictors.reward import OmissionOutcomes
+from ..common.settings import unknown
+from ..predictors.reward import LAB_PARTS, PARTS, OmissionOutcomes
 from .replay import PendingDraw, Replay, ReplayState
 
 MAX_ENVS = 1 << 20
@@ -24,6 +25,9 @@ class StepResult(NamedTuple):
         row: (environments,) the draw that was decided, as a row of the record.
         omitted: (environments, labs) the ordered labs that the action omitted.
         outcomes: What omitting each lab of that draw would have brought about.
+        stays: (environments,) the position of the stay that the step belongs to.
+        ordered: (environments, labs) the labs that were ordered.
+        important: (environments, labs) the important results among them, omitted or not.
     """
 
     observations: np.ndarray
@@ -34,6 +38,14 @@ class StepResult(NamedTuple):
     row: np.ndarray
     omitted: np.ndarray
     outcomes: OmissionOutcomes
+    stays: np.ndarray
+    ordered: np.ndarray
+    important: np.ndarray
+
+    @property
+    def cost(self) -> np.ndarray:
+        """The (environments,) number of important results that the step hid."""
+        return _count(self.important & self.omitted)
 
 
 class EpisodeBatch:
@@ -44,6 +56,9 @@ class EpisodeBatch:
         count: The number of environments.
         same_step: Whether a step that ends an episode returns the next one's first observation. Otherwise it
             returns the last one, and that environment spends the following step on its reset.
+
+    Attributes:
+        info_keys: The names of the rows of `info`.
     """
 
     _pending: PendingDraw | None = None
@@ -51,7 +66,10 @@ class EpisodeBatch:
     def __init__(self, replay: Replay, count: int, same_step: bool) -> None:
         if not 1 <= count <= MAX_ENVS:
             raise DrawlessError(f"the number of environments must be from 1 to {MAX_ENVS:,}, not {count}")
-        self.replay, self.count, self.same_step = replay, count, same_step
+        self.replay, self.count, self.same_step = replay.without_unused_predictor(), count, same_step
+        penalties = self.replay.penalties
+        self.info_keys = (*PARTS, "omitted", *(f"{name}_count" for name in penalties), "ordered", "cost")
+        self._counted_parts = np.array([LAB_PARTS.index(part) for part in ("saved", *penalties)])
         self._end_rows = replay.record.starts + replay.steps + 1
         self._cut_short = replay.steps < replay.record.lengths - 1
 
@@ -60,29 +78,30 @@ class EpisodeBatch:
 
         Args:
             rng: Picks the stays, where none is given.
-            stay: One id or position for all environments, or one for each.
+            stay: One id or position for all environments, or one for each. None is a random stay.
 
         Returns:
             The (environments, size) first observations, and the (environments,) positions of their stays.
         """
-        self._stays = self._random_stays(rng, self.count) if stay is None else self._find_stays(stay)
+        self._stays = self._random_stays(rng, self.count) if stay is None else self._find_stays(rng, stay)
         self._awaiting_reset = np.zeros(0, np.intp)
         return self._observe(self.replay.start(self._stays)), self._stays.copy()
 
     def step(self, rng: np.random.Generator, actions: Any) -> StepResult:
         """Apply one action in each environment. `rng` picks the stays that follow those which end."""
-        replay, pending = self.replay, self._pending
-        if pending is None:
-            raise DrawlessError("call reset before step")
-        checked = replay.layout.checks(actions, self.count)
-        omitted = pending.known.ordered & ~checked
+        replay, pending = self.replay, self.pending
+        ordered = pending.known.ordered
+        checked = replay.permitted(pending, replay.layout.checks(actions, self.count))
+        omitted = ordered ^ checked
         outcomes = replay.omission_outcomes(pending)
-        rewards = replay.rewards(outcomes, pending.known.ordered, omitted)
+        rewards = replay.rewards(outcomes, ordered, omitted)
+        important = replay.important(pending, outcomes)
         state = replay.advance(pending.state, checked)
 
-        done = state.row == self._end_rows[self._stays]
-        truncated = done & self._cut_short[self._stays]
-        terminated, ended = done & ~truncated, np.flatnonzero(done)
+        stays = self._stays.copy()
+        done = state.row == self._end_rows[stays]
+        truncated = done & self._cut_short[stays]
+        terminated, (ended,) = done ^ truncated, done.nonzero()
         finals = np.zeros((len(ended), *replay.layout.observation_shape), np.float32)
         if truncated.any():
             finals[truncated[ended]] = replay.observe(replay.predict(state.at(np.flatnonzero(truncated))))
@@ -90,9 +109,29 @@ class EpisodeBatch:
         self._autoreset(state, ended, rng)
         observations = self._observe(state)
         if not self.same_step:
-            observations[ended] = finals
-        row = pending.state.row
-        return StepResult(observations, rewards, terminated, truncated, finals, row, omitted, outcomes)
+            observations[ended], stays[:] = finals, self._stays
+        decided = pending.state.row, omitted, outcomes, stays, ordered, important
+        return StepResult(observations, rewards, terminated, truncated, finals, *decided)
+
+    @property
+    def pending(self) -> PendingDraw:
+        """The draws that wait for the next step."""
+        if self._pending is None:
+            raise DrawlessError("call reset first")
+        return self._pending
+
+    def action_masks(self) -> np.ndarray:
+        """Mark the (environments, entries) actions that are open at the next step."""
+        return self.replay.action_masks(self.pending)
+
+    def info(self, step: StepResult | None = None) -> np.ndarray:
+        """Work out the (keys, environments) parts of a step's reward and its counts. A reset's are 0."""
+        info = np.zeros((len(self.info_keys), self.count), np.float32)
+        if step is not None:
+            counts = np.einsum("psl,sl->ps", step.outcomes.stacked, step.omitted.astype(np.float32))
+            info[: len(PARTS)], info[len(PARTS) : -2] = step.rewards, counts.take(self._counted_parts, axis=0)
+            info[-2], info[-1] = _count(step.ordered), step.cost
+        return info
 
     def _observe(self, state: ReplayState) -> np.ndarray:
         self._pending = self.replay.predict(state)
@@ -105,8 +144,7 @@ class EpisodeBatch:
             self._stays[due] = self._random_stays(rng, len(due))
         restarted = ended if self.same_step else np.concatenate([due, ended])
         if len(restarted):
-            state.row[restarted], state.seen_at[restarted], memory = self.replay.start(self._stays[restarted])
-            restart(state.memory, restarted, memory)
+            state.restart(restarted, self.replay.start(self._stays[restarted]))
         if not self.same_step:
             # Nothing is ordered on the blank row, so the step that resets them earns nothing.
             self._awaiting_reset = ended
@@ -115,17 +153,39 @@ class EpisodeBatch:
     def _random_stays(self, rng: np.random.Generator, count: int) -> np.ndarray:
         return rng.integers(len(self._end_rows), size=count)
 
-    def _find_stays(self, stay: Any) -> np.ndarray:
-        if np.shape(stay) not in ((), (self.count,)):
+    def _find_stays(self, rng: np.random.Generator, stay: Any) -> np.ndarray:
+        given = np.asarray(stay, object)
+        if given.shape not in ((), (self.count,)):
             raise DrawlessError(f"give one stay, or one for each of the {self.count} environment(s)")
-        wanted = np.broadcast_to(stay, self.count)
-        positions = wanted.copy()
-        if wanted.dtype.kind not in "iu":
-            position_of = {name: index for index, name in enumerate(self.replay.episodes.stays["stay_id"])}
-            positions = np.array([position_of.get(name, -1) for name in wanted.tolist()])
-        if (missing := (positions < 0) | (positions >= len(self._end_rows))).any():
-            raise DrawlessError(
-                f"no stay {wanted[missing].tolist()[0]!r} in this split: "
-                f"give its id as text, or a position below {len(self._end_rows)}"
-            )
+        positions = np.zeros(self.count, np.intp)
+        for env, wanted in enumerate(np.broadcast_to(given, self.count)):
+            positions[env] = self._random_stays(rng, 1)[0] if wanted is None else self._position(wanted)
         return positions
+
+    def _position(self, stay: Any) -> int:
+        """Find a stay by its id as text, or check its position."""
+        if isinstance(stay, str) and stay in self._position_by_id:
+            return self._position_by_id[stay]
+        if isinstance(stay, int | np.integer) and 0 <= stay < len(self._end_rows):
+            return int(stay)
+        raise DrawlessError(
+            f"no stay {stay!r} in this split: give its id as text, or a position below {len(self._end_rows)}"
+        )
+
+    @cached_property
+    def _position_by_id(self) -> dict[str, int]:
+        return {name: position for position, name in enumerate(self.replay.episodes.stays["stay_id"])}
+
+
+def wanted_stay(options: dict[str, Any] | None) -> Any:
+    """Take the stay, if any, from the options of a reset, and refuse any other option."""
+    for key in options or ():
+        # Minari's `DataCollector` passes its own option on.
+        if key not in ("stay", "minari_autoseed"):
+            raise DrawlessError(unknown("reset option", key, ["stay"]))
+    return (options or {}).get("stay")
+
+
+def _count(labs: np.ndarray) -> np.ndarray:
+    # Several times as fast as `sum` along so short an axis.
+    return np.einsum("sl->s", labs.astype(np.float32))

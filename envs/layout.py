@@ -1,7 +1,6 @@
 """How observations and actions are laid out as arrays."""
 
-from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from gymnasium import spaces
@@ -9,104 +8,11 @@ from gymnasium import spaces
 from ..cohorts import Catalogue
 from ..common.errors import DrawlessError
 from ..predictors import Prediction, PredictorInput
+from .observation import LAB_FIELDS, LIMIT, RAW_FIELDS, STAY_FIELDS, Observation
 from .rules import Rules
+from .task import Task
 
-LAB_FIELDS = (
-    "necessity",
-    "p_abnormal",
-    "p_transition",
-    "p_critical",
-    "p_change",
-    "error",
-    "value",
-    "last",
-    "last_abnormal",
-    "last_critical",
-    "seen",
-    "since",
-    "ordered",
-    "p_action",
-)
-STAY_FIELDS = ("days", "gap", "sex", "age")
-LIMIT = 100.0
 _SEX_SIGN = np.array([1, -1, 0], np.float32)
-
-
-@dataclass(frozen=True, eq=False)
-class Observation:
-    """A batch of observations, by field. A policy scores labs from it.
-
-    The fields from `necessity` to `p_action`, and `free` and `true_gain`, are (stays, labs). Those from
-    `days` to `age` are (stays,). All but `free` are float32, with 1 for true, and clipped to [-100, 100].
-    A width is that of the lab's normal range.
-
-    Attributes:
-        necessity: The predictor's reason to check the lab.
-        p_abnormal: The chance of an abnormal result. Above 0.5, the call is "abnormal".
-        p_transition: The chance of a change between normal and abnormal.
-        p_critical: The chance of a critical result, or 0 if the predictor gives none.
-        p_change: The chance of a sharp change, likewise.
-        error: The expected error of the predicted value in widths, likewise.
-        value: The predicted value, in widths from the middle of the normal range.
-        last: The last seen value on that scale, or about 0 if there is none.
-        last_abnormal: Whether that value was abnormal.
-        last_critical: Whether it was critical.
-        seen: Whether the lab has been seen at all.
-        since: Days since it was last seen, or else since the first draw.
-        ordered: Whether it is ordered for the coming draw.
-        p_action: The chance of passing an action limit, or 0 if the predictor gives none.
-        days: Days from the first draw to the coming one.
-        gap: Days from the previous draw to the coming one.
-        sex: 1 for male, -1 for female and 0 for unknown.
-        age: In centuries, and 0.65 where it is unknown.
-        flat: (stays, size) the observations as the environment gave them.
-        free: The labs that a policy has a choice about: those ordered, less any that a guard has claimed.
-        true_gain: What omitting each lab would really earn. Only a policy that `sees_truth` is given it.
-    """
-
-    necessity: np.ndarray
-    p_abnormal: np.ndarray
-    p_transition: np.ndarray
-    p_critical: np.ndarray
-    p_change: np.ndarray
-    error: np.ndarray
-    value: np.ndarray
-    last: np.ndarray
-    last_abnormal: np.ndarray
-    last_critical: np.ndarray
-    seen: np.ndarray
-    since: np.ndarray
-    ordered: np.ndarray
-    p_action: np.ndarray
-    days: np.ndarray
-    gap: np.ndarray
-    sex: np.ndarray
-    age: np.ndarray
-    flat: np.ndarray
-    free: np.ndarray
-    true_gain: np.ndarray | None = None
-
-    @classmethod
-    def of(cls, flat: np.ndarray) -> Self:
-        """Name the parts of (stays, size) flat observations. The fields are views, not copies."""
-        by_lab, by_stay = flat[:, : -len(STAY_FIELDS)], flat[:, -len(STAY_FIELDS) :]
-        # Format 1 has no last block, and at most 13 labs, so its size is no multiple of today's blocks.
-        names = LAB_FIELDS[:-1] if by_lab.shape[1] % len(LAB_FIELDS) else LAB_FIELDS
-        blocks = by_lab.reshape(len(flat), len(names), -1).swapaxes(0, 1)
-        fields = dict(zip((*names, *STAY_FIELDS), (*blocks, *by_stay.T), strict=True))
-        if "p_action" not in fields:
-            fields["p_action"] = np.zeros_like(blocks[0])
-        return cls(**fields, flat=flat, free=fields["ordered"] > 0)
-
-    @property
-    def sex_index(self) -> np.ndarray:
-        """The (stays,) position of each patient's sex in `SEXES`."""
-        return np.where(self.sex == 0, 2, self.sex < 0)
-
-    @property
-    def fresh(self) -> np.ndarray:
-        """The (stays, labs) mask of the labs that were seen at the previous draw."""
-        return (self.since <= self.gap[:, None]) & (self.seen > 0)
 
 
 class Layout:
@@ -114,28 +20,40 @@ class Layout:
 
     Args:
         catalogue: The labs.
-        rules: The reward, and whether actions are by lab or by panel.
+        rules: The reward, and whether actions are by lab, by panel or by draw.
+        task: The options that change the spaces. By default, none.
 
     Attributes:
         labs: The number of labs.
-        by_panel: Whether an action checks whole panels.
-        weights: The (labs,) weights of `saved` and of each penalty.
+        by_panel: Whether an action checks whole panels, as it also does when it takes a whole draw.
+        discrete: Whether an action is one number. Otherwise it has a 0 or 1 for each group of labs.
+        raw: Whether observations leave out the predictor's outputs.
+        weights: The (labs,) weights of `saved` and of each penalty, whether or not the task pays them.
     """
 
-    def __init__(self, catalogue: Catalogue, rules: Rules) -> None:
-        self.catalogue, self.rules = catalogue, rules
-        self.labs, self.by_panel = len(catalogue), rules.actions == "panels"
-        self.action_groups = (catalogue.in_panel if self.by_panel else np.eye(self.labs)).astype(np.float32)
-        """(labs, groups) 1 where a lab is in a group that is checked or omitted as one: a lab, or a panel."""
+    def __init__(self, catalogue: Catalogue, rules: Rules, task: Task | None = None) -> None:
+        self.catalogue, self.rules, self.task = catalogue, rules, task or Task()
+        self.labs, self.by_panel = len(catalogue), rules.actions != "labs"
+        self.discrete = self.by_panel and not self.task.multi_discrete
+        self.raw = self.task.observation == "raw"
         self.weights = rules.reward.weights(catalogue)
-        panels = len(catalogue.panels) if self.by_panel else 0
-        self._bits = 1 << np.arange(panels)
-        subsets = (np.arange(2**panels)[:, None] & self._bits) > 0
-        self.action_labs = subsets[:, catalogue.panel_of] if self.by_panel else np.zeros((1, self.labs), bool)
-        """(actions, labs) the labs that each `Discrete` action checks. Only panel mode has such actions."""
+
+        groups = {"labs": np.eye(self.labs), "panels": catalogue.in_panel, "draws": np.ones((self.labs, 1))}
+        self.action_groups = groups[rules.actions].astype(np.float32)
+        """(labs, groups) 1 where a lab is in a group that is checked as one: a lab, a panel or the draw."""
+        self._group_of = self.action_groups.argmax(axis=1)
+        bits = self.action_groups.shape[1] if self.by_panel else 0
+        self._bits = 1 << np.arange(bits)
+        subsets = (np.arange(2**bits)[:, None] & self._bits) > 0
+        self.action_labs = subsets[:, self._group_of] if self.by_panel else np.zeros((1, self.labs), bool)
+        """(actions, labs) the labs that each `Discrete` action checks. Actions by lab are never such."""
+
+        has_left = self.task.allowance is not None
         format_1 = self.labs < len(LAB_FIELDS) and not all(lab.action for lab in catalogue)
-        self._lab_fields = LAB_FIELDS[:-1] if format_1 else LAB_FIELDS
-        self.observation_shape = (len(self._lab_fields) * self.labs + len(STAY_FIELDS),)
+        self._lab_fields = LAB_FIELDS[:-1] if format_1 and not has_left else LAB_FIELDS
+        if self.raw:
+            self._lab_fields = RAW_FIELDS
+        self.observation_shape = (len(self._lab_fields) * self.labs + len(STAY_FIELDS) + has_left,)
         self._ranges = np.stack([catalogue.middle, 1 / catalogue.width, catalogue.low, catalogue.high])
         self._precision = np.float32(10) ** (4 - np.floor(np.log10(catalogue.width[0])))
 
@@ -143,16 +61,25 @@ class Layout:
         """Make the space of one flat observation."""
         return spaces.Box(-LIMIT, LIMIT, self.observation_shape, np.float32)
 
-    def action_space(self) -> spaces.Discrete | spaces.MultiBinary:
-        """Make the space of one action: a bit for each lab, or a number for each subset of the panels."""
-        return spaces.Discrete(len(self.action_labs)) if self.by_panel else spaces.MultiBinary(self.labs)
+    def action_space(self) -> spaces.Discrete | spaces.MultiBinary | spaces.MultiDiscrete:
+        """Make the space of one action: a bit for each group of labs, or a number for each set of groups."""
+        if self.task.multi_discrete:
+            return spaces.MultiDiscrete([2] * self.action_groups.shape[1])
+        return spaces.Discrete(len(self.action_labs)) if self.discrete else spaces.MultiBinary(self.labs)
 
-    def observe(self, known: PredictorInput, prediction: Prediction) -> np.ndarray:
-        """Lay out what is known and what is predicted as (stays, size) flat observations."""
+    def observe(
+        self, known: PredictorInput, prediction: Prediction | None, left: np.ndarray | None = None
+    ) -> np.ndarray:
+        """Lay out what is known and what is predicted as (stays, size) flat observations.
+
+        Args:
+            known: What is known before each draw.
+            prediction: What the predictor expects. A raw observation needs none.
+            left: (stays,) what is left of the allowance, if the task has one.
+        """
         middle, per_width, low, high = self._ranges.take(known.sex, axis=1)
         last_abnormal = (known.last < low) | (known.last > high)
-        given = prediction._asdict() | {
-            "value": (prediction.value - middle) * per_width,
+        given = {
             "last": (known.last - middle) * per_width,
             "last_abnormal": last_abnormal,
             "last_critical": self.catalogue.critical(known.last),
@@ -160,15 +87,20 @@ class Layout:
             "since": known.since / 24,
             "ordered": known.ordered,
         }
-        if given["p_transition"] is None:
-            given["p_transition"] = np.abs(last_abnormal - prediction.p_abnormal)
+        if prediction is not None:
+            given |= prediction._asdict()
+            given["value"] = (prediction.value - middle) * per_width
+            if prediction.p_transition is None:
+                given["p_transition"] = np.abs(last_abnormal - prediction.p_abnormal)
         flat = np.zeros((len(middle), *self.observation_shape), np.float32)
         for block, name in enumerate(self._lab_fields):
             if given[name] is not None:
                 flat[:, block * self.labs : (block + 1) * self.labs] = given[name]
         by_stay = known.hours / 24, known.gap / 24, _SEX_SIGN.take(known.sex), known.age / 100
-        for column, field in enumerate(by_stay, -len(STAY_FIELDS)):
+        for column, field in enumerate(by_stay, len(self._lab_fields) * self.labs):
             flat[:, column] = field
+        if left is not None:
+            flat[:, -1] = left
         return flat.clip(-LIMIT, LIMIT, out=flat)
 
     def last_values(self, observation: Observation) -> np.ndarray:
@@ -181,14 +113,14 @@ class Layout:
         """Turn one action a stay into the (stays, labs) mask of checked labs, or refuse the actions."""
         given = np.asarray(actions)
         if given.dtype.kind in "biuf":
-            if self.by_panel and given.shape == (stays,):
+            if self.discrete and given.shape == (stays,):
                 whole = given.astype(np.intp)
                 if ((whole == given) & (whole >= 0) & (whole < len(self.action_labs))).all():
                     return self.action_labs[whole]
-            elif not self.by_panel and given.shape == (stays, self.labs):
+            elif not self.discrete and given.shape == (stays, self.action_groups.shape[1]):
                 checks = given.astype(bool)
                 if (checks == given).all():
-                    return checks
+                    return checks[:, self._group_of] if self.by_panel else checks
         raise DrawlessError(
             f"each of {stays} environment(s) needs one action of {self.action_space()}, "
             f"but got {np.array2string(given.ravel()[:13])} of shape {given.shape}"
@@ -196,8 +128,15 @@ class Layout:
 
     def actions(self, checks: np.ndarray) -> np.ndarray:
         """Turn a (stays, labs) mask into the actions that check at least those labs."""
-        return (checks @ self.action_groups > 0) @ self._bits if self.by_panel else checks.astype(np.int8)
+        groups = self.groups(checks)
+        if self.discrete:
+            return groups @ self._bits
+        return groups.astype(np.int64 if self.task.multi_discrete else np.int8)
+
+    def groups(self, labs: np.ndarray) -> np.ndarray:
+        """Turn a (stays, labs) mask into the (stays, groups) mask of the groups that hold any of them."""
+        return labs @ self.action_groups > 0 if self.by_panel else labs
 
     def with_whole_panels(self, checks: np.ndarray) -> np.ndarray:
-        """Widen a (stays, labs) mask of checks to whole panels, if actions are by panel."""
-        return self.action_labs[self.actions(checks)] if self.by_panel else checks
+        """Widen a (stays, labs) mask of checks to whole panels or draws, if actions are by those."""
+        return self.groups(checks).take(self._group_of, axis=-1) if self.by_panel else checks

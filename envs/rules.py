@@ -18,12 +18,12 @@ class Rules(Settings):
 
     Attributes:
         reward: The reward's weights.
-        actions: Whether an action checks single labs or whole panels.
+        actions: Whether an action checks single labs, whole panels or the whole draw.
         max_draws: An episode is truncated after this many draws, counting the first.
     """
 
     reward: Reward = Reward()
-    actions: Literal["labs", "panels"] = "labs"
+    actions: Literal["draws", "labs", "panels"] = "labs"
     max_draws: int | None = Field(default=None, ge=2)
 
     def save(self, folder: Path) -> None:

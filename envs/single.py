@@ -1,4 +1,4 @@
-"""The Gymnasium environment."""
+"""The Gymnasium environment of each task."""
 
 from typing import Any
 
@@ -7,10 +7,13 @@ import numpy as np
 
 from ..common.errors import DrawlessError
 from ..common.settings import unknown
-from ..predictors.reward import PARTS
-from .episode_batch import EpisodeBatch
-from .loading import given_or_opened
+from ..common.threads import one_thread
+from .episode_batch import EpisodeBatch, StepResult, wanted_stay
+from .opening import LAB_BUDGET, LAB_REDUCTION, SAFE_LAB_REDUCTION, open_task
+from .rendering import as_picture, as_text, view_stay
 from .replay import Replay
+
+_RENDERERS = {"ansi": as_text, "rgb_array": as_picture}
 
 
 class LabReduction(gymnasium.Env[np.ndarray, Any]):
@@ -26,10 +29,15 @@ class LabReduction(gymnasium.Env[np.ndarray, Any]):
     ## Action
 
     `MultiBinary(labs)`, where 1 checks the lab and 0 omits it; `lab_names` gives the order. With
-    `actions="panels"` it is `Discrete(2 ** panels)`, where bit `i` checks all of `panel_names[i]`.
+    `actions="panels"` it is `Discrete(2 ** panels)`, where bit `i` checks all of `panel_names[i]`. With
+    `actions="draws"` it is `Discrete(2)`, where 1 takes the whole draw. With `multi_discrete=True` it is
+    `MultiDiscrete`, with a 0 or 1 for each lab, panel or draw.
 
     Only ordered labs count: omitting another earns nothing, and checking it reveals nothing. A checked result
     is known by the next draw. An omitted one stays hidden, from the predictor too.
+
+    `action_masks()` marks the actions that check only what is ordered, and that the guards and the allowance
+    would leave as they are. Any other action is still accepted.
 
     ## Observation
 
@@ -58,6 +66,9 @@ class LabReduction(gymnasium.Env[np.ndarray, Any]):
     Four entries follow: `days` since the first draw, the `gap` in days since the previous one, `sex` (1 male,
     -1 female, 0 unknown) and `age` in centuries (0.65 where unknown).
 
+    With `observation="raw"` the blocks are 7 to 12 alone, which no predictor gives. Read them with
+    `Observation.of(observation, raw=True)`.
+
     ## Reward
 
     The sum of these parts, each of which `info` holds under its name. The weights are defaults.
@@ -73,6 +84,21 @@ class LabReduction(gymnasium.Env[np.ndarray, Any]):
     | `missed_transition` | 0 if it crossed a normal bound since the previous draw |
     | `draw_avoided` | 0, once, if every ordered lab was omitted |
 
+    ## Info
+
+    `reset` and `step` give the same keys. At a reset all but `stay` are 0.
+
+    | Key | Holds |
+    |---|---|
+    | `stay` | the stay's position in the split |
+    | `saved`, `critical`, ... | each part of the reward |
+    | `ordered`, `omitted` | the number of labs |
+    | `critical_count`, ... | how often each penalty happened, unweighted; `value_error_count` is in widths |
+    | `cost` | the important results omitted: new criticals, sharp changes and action limits passed |
+
+    If the observation is raw and the reward needs no prediction, the predictor is not run, and there is no
+    `wrong_call_count` or `value_error_count`.
+
     ## Arguments
 
     | Argument | Default | Meaning |
@@ -83,20 +109,30 @@ class LabReduction(gymnasium.Env[np.ndarray, Any]):
     | `split` | `"train"` | or `"validation"`, `"test"`, `"all"` |
     | `reward` | the run's | weights to replace, as positive numbers: `{"critical": 50}` |
     | `actions`, `max_draws` | the run's | see above |
-    | `replay` | none | a ready `Replay`, in place of all the above and `device` |
+    | `cross_fitted` | false | whether each training stay gets a predictor that was not fitted on it |
     | `device` | `"cpu"` | where the predictor runs |
-    | `render_mode` | none | `"ansi"` returns the stay so far as a table |
+    | `replay` | none | a ready `Replay`, in place of all the above but `actions` |
+    | `multi_discrete`, `observation` | false, `"full"` | see above |
+    | `guards` | none | true, or `Guards`: the labs that they claim are checked whatever the action |
+    | `delay` | 0 | hours, up to 72, until a checked result is known; the first draw's are known at once |
+    | `render_mode` | none | the stay so far, as a table with `"ansi"` or as a picture with `"rgb_array"` |
     """
 
-    metadata = {"render_modes": ["ansi"], "render_fps": 1}  # noqa: RUF012
+    task_id = LAB_REDUCTION
+    metadata = {"render_modes": list(_RENDERERS), "render_fps": 1}  # noqa: RUF012
 
-    def __init__(self, replay: Replay | None = None, render_mode: str | None = None, **source: Any) -> None:
-        if render_mode not in (None, "ansi"):
-            raise DrawlessError(unknown("render mode", str(render_mode), ["ansi"]))
-        self.replay, self.render_mode = given_or_opened(replay, source), render_mode
+    def __init__(
+        self, replay: Replay | None = None, render_mode: str | None = None, **arguments: Any
+    ) -> None:
+        if render_mode not in (None, *_RENDERERS):
+            raise DrawlessError(unknown("render mode", str(render_mode), list(_RENDERERS)))
+        # One stay gains nothing from torch's threads, and in a forked worker they would hang for ever.
+        with one_thread():
+            self.replay, self.render_mode = open_task(self.task_id, replay, **arguments), render_mode
         self.observation_space = self.replay.layout.observation_space()
         self.action_space = self.replay.layout.action_space()
         self.lab_names, self.panel_names = self.replay.catalogue.names, self.replay.catalogue.panels
+        self.cost_limit = self.replay.task.cost_limit
         self._batch = EpisodeBatch(self.replay, 1, same_step=False)
         self._omitted: list[np.ndarray] = []
         self._running = False
@@ -114,10 +150,11 @@ class LabReduction(gymnasium.Env[np.ndarray, Any]):
             The observation before the stay's second draw, and an info with the position of the `stay`.
         """
         super().reset(seed=seed)
-        observations, stays = self._batch.reset(self.np_random, wanted_stay(options))
+        with one_thread():
+            observations, stays = self._batch.reset(self.np_random, wanted_stay(options))
         self._stay = int(stays[0])
         self._omitted, self._running = [np.zeros(len(self.lab_names), bool)], True
-        return observations[0], {"stay": self._stay}
+        return observations[0], self._info(None)
 
     def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
         """Decide the coming draw.
@@ -128,43 +165,99 @@ class LabReduction(gymnasium.Env[np.ndarray, Any]):
 
         Returns:
             The next observation, the reward, whether the stay has ended, whether `max_draws` has cut it
-                short, and an info with each part of the reward.
+                short, and the info.
         """
         if not self._running:
             raise gymnasium.error.ResetNeeded("no episode is running: call reset first")
-        step = self._batch.step(self.np_random, np.asarray(action)[None])
+        with one_thread():
+            step = self._batch.step(self.np_random, np.asarray(action)[None])
         self._omitted.append(step.omitted[0])
         terminated, truncated = bool(step.terminated[0]), bool(step.truncated[0])
         self._running = not (terminated or truncated)
-        parts = step.rewards[:, 0].tolist()
-        return step.observations[0], sum(parts), terminated, truncated, dict(zip(PARTS, parts, strict=True))
+        reward = sum(step.rewards[:, 0].tolist())
+        return step.observations[0], reward, terminated, truncated, self._info(step)
+
+    def action_masks(self) -> np.ndarray:
+        """Mark the open actions: one entry each if they are `Discrete`, and else omit and check by turns."""
+        return self._batch.action_masks()[0]
 
     def render(self) -> Any:
-        """Show the stay so far, one line a draw. An omitted result is `--`, and an undecided one is `?`."""
+        """Show the stay so far. An omitted result is `--`, a delayed one `..`, and an undecided one `?`."""
         if self.render_mode is None or not self._omitted:
             return None
-        record, stay = self.replay.record, self._stay
-        source = " (synthetic)" if self.replay.episodes.synthetic else ""
-        stay_id = self.replay.episodes.stays["stay_id"].iloc[stay]
-        lines = [f"stay {stay_id}{source}", _line("hours", self.lab_names)]
-        draws = len(self._omitted) + 1 if self._running else len(self._omitted)
-        for draw in range(draws):
-            row = record.starts[stay] + draw
-            cells = np.full(len(self.lab_names), "?")
-            if draw < len(self._omitted):
-                marks = np.where(record.critical[row], "!", np.where(record.abnormal[row], "*", ""))
-                cells = np.where(self._omitted[draw], "--", np.char.mod("%.4g", record.values[row]) + marks)
-            lines.append(_line(f"{record.hours[row]:.1f}", np.where(record.ordered[row], cells, "")))
-        return "\n".join([*lines, "* abnormal   ! critical   -- omitted   ? to decide"])
+        pending = self._batch.pending if self._running else None
+        return _RENDERERS[self.render_mode](view_stay(self.replay, self._stay, self._omitted, pending))
+
+    def _info(self, step: StepResult | None) -> dict[str, Any]:
+        values = self._batch.info(step)[:, 0].tolist()
+        return dict(zip(self._batch.info_keys, values, strict=True), stay=self._stay)
 
 
-def wanted_stay(options: dict[str, Any] | None) -> Any:
-    """Take the stay, if any, from the options of a reset, and refuse any other option."""
-    for key in options or ():
-        if key != "stay":
-            raise DrawlessError(unknown("reset option", key, ["stay"]))
-    return (options or {}).get("stay")
+class LabBudget(LabReduction):
+    """Replays one ICU stay with a hard allowance of draws. Spend them where they reveal the most harm.
+
+    A draw that is taken now cannot be taken later, and nothing tells how long the stay goes on. The episode,
+    the info and the other arguments are those of `LabReduction`.
+
+    ## Action
+
+    `Discrete(2)`: 1 takes the whole draw, and 0 omits it. An allowance of panels or millilitres makes
+    `actions="panels"` the default.
+
+    An action that costs more than is left checks nothing, and spends nothing. Only ordered labs are paid for.
+    A tube holds 5 mL for chemistry, 4 for a blood count, 3 for coagulation and 2 for a blood gas.
+    Guards spend from the allowance first, and yield where it cannot pay for all that they claim.
+
+    ## Observation
+
+    The 14 blocks and four entries of `LabReduction`, and then `left`: what is left of the allowance.
+
+    ## Reward
+
+    Minus the harm hidden. Omitting a lab earns nothing.
+
+    | Part | For each omitted lab |
+    |---|---|
+    | `action_limit` | -5 if it was beyond an action limit and the last seen value was not |
+    | `sharp_change` | -5 if it was a sharp change from the last seen value |
+    | `critical` | -25 if it was critical |
+
+    ## Arguments
+
+    | Argument | Default | Meaning |
+    |---|---|---|
+    | `allowance` | 2 draws | what a stay may spend after its first draw, which is free |
+    | `unit` | `"draws"` | or `"panels"`, or `"millilitres"`, which pay for each tube that is needed |
+    | `refill` | 0 | added at each full 24 hours from the first draw; what is not spent carries over |
+    | `run` | `"pretrained"` | the forecaster that ships with the package, on synthetic data without `data` |
+    | `cross_fitted` | true on `"train"` | see `LabReduction` |
+    """
+
+    task_id = LAB_BUDGET
 
 
-def _line(first: str, cells: Any) -> str:
-    return "".join(f"{cell:>7}" for cell in (first, *cells)).rstrip()
+class SafeLabReduction(LabReduction):
+    """Replays one ICU stay as a constrained task: omit all that you can, and hide few important results.
+
+    The episode, the action, the observation, the info and the other arguments are those of `LabReduction`.
+
+    ## Reward
+
+    +1 for each omitted lab. No harm is charged.
+
+    ## Cost
+
+    `info["cost"]` counts the step's omitted results that were important: a new critical, a sharp change from
+    the last seen value, or beyond an action limit when that value was not. An agent should keep the mean sum
+    over a stay within `cost_limit`, which is also an attribute. The environment does not enforce it.
+
+    ## Arguments
+
+    | Argument | Default | Meaning |
+    |---|---|---|
+    | `cost_limit` | 0.1 | important results hidden in a stay, on average |
+    | `run` | `"pretrained"` | the forecaster that ships with the package, on synthetic data without `data` |
+    | `cross_fitted` | true on `"train"` | see `LabReduction` |
+    """
+
+    task_id = SAFE_LAB_REDUCTION

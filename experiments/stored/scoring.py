@@ -11,21 +11,23 @@ from ...agents.thresholds import CHECK_EVERYTHING
 from ...common.errors import DrawlessError
 from ...common.paths import RunPaths
 from ...common.settings import unknown
-from ...envs import Replay
-from ...envs.loading import given_or_opened, model_folder, saved_layout
+from ...envs import Replay, open_task
+from ...envs.loading import model_folder, saved_layout
+from ...envs.opening import LAB_REDUCTION
 from ..config import run_config
 from ..evaluation.counts import play_settings
 from ..evaluation.metrics import metrics_table, resample_by_patient
 from .statement import saved_statement
 
 
-def score(agent: Any, replay: Replay | None = None, **source: Any) -> pd.Series:
+def score(agent: Any, replay: Replay | None = None, task: str = LAB_REDUCTION, **source: Any) -> pd.Series:
     """Play every stay of a split once with an agent, and measure how it did.
 
     Args:
         agent: A `Policy`, which plays at its `setting`; a Stable-Baselines3 model; or a function from a batch
             of observations to their actions.
-        replay: A replay that is already open. It cannot be given together with `source`.
+        replay: A replay that is already open. Of `source`, only the options of `Task` go with it.
+        task: The id of the environment, such as "LabBudget-v0".
         **source: The environment's arguments, such as `run`, `predictor` and `data`. `split` is "test"
             unless it is given.
 
@@ -36,7 +38,7 @@ def score(agent: Any, replay: Replay | None = None, **source: Any) -> pd.Series:
     Raises:
         DrawlessError: If the policy was made for other labs or actions than the replay's.
     """
-    replay = given_or_opened(replay, source if replay else {"split": "test"} | source)
+    replay = open_task(task, replay, **(source if replay else {"split": "test"} | source))
     policy = agent if isinstance(agent, Policy) else ExternalPolicy(replay.layout, agent)
     if (policy.layout.catalogue, policy.layout.by_panel) != (replay.catalogue, replay.layout.by_panel):
         raise DrawlessError("the policy is for other labs or actions: pass the run= that it comes from")

@@ -127,7 +127,7 @@ def test_gymnasiums_own_vector_wrappers_count_episodes(worked_stay, no_change):
 def test_reset_picks_a_stay_by_id_or_position():
     env = LabReduction(split="test")
     by_id, info = env.reset(options={"stay": env.replay.episodes.stays["stay_id"][7]})
-    assert info == {"stay": 7}
+    assert info["stay"] == 7
     np.testing.assert_array_equal(by_id, env.reset(options={"stay": 7})[0])
     for options, cause in [({"stay": "nobody"}, "no stay 'nobody'"), ({"stay": -1}, "no stay -1")]:
         with pytest.raises(DrawlessError, match=cause):

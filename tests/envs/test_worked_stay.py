@@ -5,6 +5,7 @@ import pytest
 
 from drawless.cohorts import DrawlessError
 from drawless.envs import LabReduction, Observation
+from drawless.predictors.reward import PARTS
 
 
 def steps(replay, actions):
@@ -34,7 +35,7 @@ def test_each_part_of_the_reward(worked_stay, no_change):
         {"saved": 2, "value_error": -0.5 * (0.5 / 1.6 + 0.4 / 4)},
     ]
     for expected, (_, reward, _, _, info) in zip(parts, steps(no_change(cohort), checks), strict=True):
-        assert {name: part for name, part in info.items() if part} == pytest.approx(expected)
+        assert {name: info[name] for name in PARTS if info[name]} == pytest.approx(expected)
         assert reward == pytest.approx(sum(expected.values()))
 
 
