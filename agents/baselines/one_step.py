@@ -2,16 +2,21 @@
 
 import json
 from pathlib import Path
+from typing import Any, Literal
 
 import numpy as np
 
+from ...cohorts.savings import Savings
+from ...common.settings import Settings
 from ...envs import Layout, Observation
 from ...predictors import Fitting, Memory
 from ...predictors.reward import PENALTIES, OmissionOutcomes, expected_costs
 from ..base import Policy, PolicyTrainingData
 from ..thresholds import best_for_return
+from .panel_harm import Bonus, HarmWeights, PanelScale
 
 _BONUS_SHARES = (1.0, 0.85, 0.7, 0.5, 1.2)
+_SHARE_FILE, _SAVINGS_FILE = "bonus_share.json", "savings.json"
 
 
 def expected_gain(
@@ -56,40 +61,72 @@ def break_even(
     return np.where(blocked, np.inf, threshold).take(layout.action_groups.argmax(axis=1), axis=1)
 
 
-class OneStep(Policy):
-    """Takes the action with the best expected reward, bonus included.
+class OneStepOptions(Settings):
+    """The config keys of the `one-step` policy. `harm` and `bonus` belong to the objective "harm"."""
 
-    Its setting is added to the reward for each omitted test. Fitting tunes how much of the bonus to count.
+    objective: Literal["reward", "harm"] = "reward"
+    harm: HarmWeights = HarmWeights()
+    bonus: Bonus = Bonus()
+
+
+class OneStep(Policy):
+    """Takes the action that is best for the coming draw, by one of two objectives.
+
+    With "reward", that is the best expected reward, bonus included. The setting is added to the reward for
+    each omitted test, and fitting tunes how much of the bonus to count.
+
+    With "harm", it omits the whole panels whose expected harm is under the setting times their price,
+    counting a bonus for each tube or needle that is really spared. Fitting only takes the prices.
     """
 
+    Options = OneStepOptions
     bonus_share = 1.0
 
+    def __init__(self, layout: Layout, options: Any = None, seed: int = 0) -> None:
+        super().__init__(layout, options, seed)
+        self.weighs_harm = self.decides_panels = self.sees_other_tests = self.options.objective == "harm"
+        self._take_prices(Savings().for_labs(layout.catalogue))
+
     def fit(self, training_data: PolicyTrainingData, fitting: Fitting) -> None:
-        """Choose the share of the bonus that gives the best return on the stopping patients."""
+        """Take the prices, or choose the share of the bonus that gives the stopping patients' best return."""
 
         def best_return(share: float) -> float:
             self.bonus_share = share
             return best_for_return(training_data.stopping, training_data.guard(self))[1]
 
-        if self.layout.rules.reward.draw_avoided:
+        if self.weighs_harm:
+            self._take_prices(training_data.savings.for_labs(self.layout.catalogue))
+        elif self.layout.rules.reward.draw_avoided:
             self.bonus_share = max(_BONUS_SHARES, key=best_return)
 
     def score(self, observation: Observation, memory: Memory) -> np.ndarray:
-        """Score each lab by the `break_even` of its expected gain."""
+        """Score each lab by the setting above which the best action omits it."""
+        if self.weighs_harm:
+            harm = np.sum(list(self.options.harm.expected(observation).values()), axis=0)
+            return self._scale.break_even(harm, observation)
         bonus = self.bonus_share * self.layout.rules.reward.draw_avoided
         return break_even(expected_gain(observation, self.layout), bonus, observation, self.layout)
 
     def save(self, folder: Path) -> None:
-        """Write the chosen share of the bonus."""
-        (folder / "bonus_share.json").write_text(json.dumps(self.bonus_share), "utf-8")
+        """Write the prices and tubes, or the chosen share of the bonus."""
+        if self.weighs_harm:
+            (folder / _SAVINGS_FILE).write_text(self._savings.model_dump_json(indent=1), "utf-8")
+        else:
+            (folder / _SHARE_FILE).write_text(json.dumps(self.bonus_share), "utf-8")
 
     def load(self, folder: Path) -> None:
-        """Read the chosen share of the bonus."""
-        self.bonus_share = float(json.loads((folder / "bonus_share.json").read_text("utf-8")))
+        """Read what `save` wrote. A panel that was not known then gets its default price and tube."""
+        if self.weighs_harm:
+            self._take_prices(Savings.model_validate_json((folder / _SAVINGS_FILE).read_bytes()))
+        else:
+            self.bonus_share = float(json.loads((folder / _SHARE_FILE).read_text("utf-8")))
+
+    def _take_prices(self, savings: Savings) -> None:
+        self._savings, self._scale = savings, PanelScale(self.layout.catalogue, savings, self.options.bonus)
 
 
 class Hindsight(Policy):
-    """`OneStep` with the true results in hand. It is no competitor, and looks only one draw ahead."""
+    """`OneStep` for reward, with the true results in hand. It is no competitor, and looks one draw ahead."""
 
     sees_truth = True
 
