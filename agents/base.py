@@ -53,8 +53,6 @@ class Policy:
             competitor.
         sees_other_tests: Whether evaluation gives it `Observation.other_tubes`.
         decides_panels: Whether it checks or omits whole panels, even where an action is by lab.
-        learns_from_results: Whether `fit` searches on the results of `PolicyTrainingData.train`, so that
-            those patients can neither judge it nor certify its risk.
         learns_by_playing: Whether `fit` needs `PolicyTrainingData.cross_fitted`, for which a run fits more
             predictors.
         monotone: Whether a higher setting only ever turns checks into omissions.
@@ -67,7 +65,6 @@ class Policy:
     sees_truth = False
     sees_other_tests = False
     decides_panels = False
-    learns_from_results = False
     learns_by_playing = False
     monotone = True
     setting = 0.0
@@ -80,6 +77,11 @@ class Policy:
     @classmethod
     def check_options(cls, options: Any, catalogue: Catalogue) -> None:
         """Raise a `DrawlessError` if the options do not suit a run's labs. By default they all do."""
+
+    @property
+    def learns(self) -> bool:
+        """Whether `fit` learns from patients, who can then neither judge the policy nor certify its risk."""
+        return type(self).fit is not Policy.fit
 
     def reset(self) -> None:
         """Forget every stay, and start the generator afresh."""
@@ -143,6 +145,10 @@ class Policy:
             return self.layout.with_whole_panels(checks)
         catalogue = self.layout.catalogue
         return (checks @ catalogue.in_panel).take(catalogue.panel_of, axis=1)
+
+    def describe(self, panel: str, setting: float) -> str | None:
+        """Say in words when it omits a panel at a setting, or give None if it follows no such rule."""
+        return None
 
     def act(self, observations: np.ndarray, starts: np.ndarray | bool = False) -> Any:
         """Choose the environment's action at the policy's `setting`, in a loop of your own.

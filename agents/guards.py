@@ -75,8 +75,12 @@ class Guarded(Policy):
         self.inner, self.guards, self.setting = inner, guards or Guards(), inner.setting
         self.sees_truth, self.monotone = inner.sees_truth, inner.monotone
         self.sees_other_tests, self.decides_panels = inner.sees_other_tests, inner.decides_panels
-        self.learns_from_results = inner.learns_from_results
         super().__init__(inner.layout, seed=inner.seed)
+
+    @property
+    def learns(self) -> bool:
+        """Whether the inner policy learns."""
+        return self.inner.learns
 
     def reset(self) -> None:
         """Reset the inner policy too."""

@@ -87,6 +87,11 @@ class OneStep(Policy):
         self.weighs_harm = self.decides_panels = self.sees_other_tests = self.options.objective == "harm"
         self._take_prices(Savings().for_labs(layout.catalogue))
 
+    @property
+    def learns(self) -> bool:
+        """Whether there is a share of the reward's bonus to tune."""
+        return not self.weighs_harm and self.layout.rules.reward.draw_avoided > 0
+
     def fit(self, training_data: PolicyTrainingData, fitting: Fitting) -> None:
         """Take the prices, or choose the share of the bonus that gives the stopping patients' best return."""
 
@@ -96,7 +101,7 @@ class OneStep(Policy):
 
         if self.weighs_harm:
             self._take_prices(training_data.savings.for_labs(self.layout.catalogue))
-        elif self.layout.rules.reward.draw_avoided:
+        elif self.learns:
             self.bonus_share = max(_BONUS_SHARES, key=best_return)
 
     def score(self, observation: Observation, memory: Memory) -> np.ndarray:

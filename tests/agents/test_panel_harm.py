@@ -32,7 +32,9 @@ def observed(layout, **fields):
 @given(st.integers(0, 10_000), st.sampled_from([None, "chemistry", "haematology", "blood gas"]))
 def test_it_takes_the_best_of_all_choices_of_panels(seed, other_tube):
     rng = np.random.default_rng(seed)
-    policy = by_harm(harm={"action_limit": 2, "sharp_change": 3, "critical": 7}, bonus={"tube": 1, "needle": 2})
+    policy = by_harm(
+        harm={"action_limit": 2, "sharp_change": 3, "critical": 7}, bonus={"tube": 1, "needle": 2}
+    )
     chances = rng.random((3, 1, 5), np.float32) ** 3
     ordered = rng.random((1, 5)) < 0.8
     free = ordered & (rng.random((1, 5)) < 0.9)
@@ -48,7 +50,9 @@ def test_it_takes_the_best_of_all_choices_of_panels(seed, other_tube):
 
     def worth(omitted, setting):
         left = panels & ~omitted
-        tubes = sum(panels[on].any() and not left[on].any() and tube != other_tube for tube, on in TUBES.items())
+        tubes = sum(
+            panels[on].any() and not left[on].any() and tube != other_tube for tube, on in TUBES.items()
+        )
         needle = panels.any() and not left.any() and not other_tube
         return setting * (PRICES @ omitted + tubes + 2 * needle) - harm @ omitted
 
@@ -76,7 +80,9 @@ def test_saved_prices_hold_on_other_labs_and_in_any_currency(by_hand, no_change,
         policy.fit(PolicyTrainingData(replay.episodes, replay, lambda: replay, savings=savings), Fitting())
         save_policy(policy, tmp_path / str(rate), {"reduction": 1})
         loaded = load_policy(tmp_path / str(rate), Layout(LABS, Rules()))
-        scores.append(loaded.score(observed(loaded.layout, p_action=np.full((1, 5), 0.06, np.float32)), [])[0])
+        scores.append(
+            loaded.score(observed(loaded.layout, p_action=np.full((1, 5), 0.06, np.float32)), [])[0]
+        )
     # Two labs at 5 * 0.06 against 1.5 mean prices, and one against half.
     np.testing.assert_allclose(np.array(scores)[:, :3], [[0.4, 0.4, 0.6]] * 2, rtol=1e-5)
     assert np.isfinite(scores).all()
