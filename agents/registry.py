@@ -16,6 +16,8 @@ POLICIES = {
     "check-all": "drawless.agents.baselines.simple:CheckAll",
     "random": "drawless.agents.baselines.simple:Random",
     "two-normals": "drawless.agents.baselines.simple:TwoNormals",
+    "retest-interval": "drawless.agents.order_rules.policies:RetestInterval",
+    "rules": "drawless.agents.order_rules.policies:OrderRules",
     "flipped": "drawless.agents.baselines.perturbed:Flipped",
     "added-back": "drawless.agents.baselines.perturbed:AddedBack",
     "greedy-last": "drawless.agents.baselines.greedy:GreedyLast",
