@@ -79,7 +79,7 @@ class Policy:
         """Raise a `DrawlessError` if the options do not suit a run's labs. By default they all do."""
 
     @property
-    def learns(self) -> bool:
+    def learns_from_results(self) -> bool:
         """Whether `fit` learns from patients, who can then neither judge the policy nor certify its risk."""
         return type(self).fit is not Policy.fit
 
@@ -95,6 +95,9 @@ class Policy:
             training_data: The episodes and replays that it may learn from.
             fitting: The seed, the device and a function to log with.
         """
+
+    def use_savings(self, savings: Savings) -> None:
+        """Take the prices and tubes of exactly the layout's panels. By default they are not needed."""
 
     def memory(self, stays: int) -> Memory:
         """Make the memory with which new stays start. By default it is empty.

@@ -8,6 +8,7 @@ import numpy as np
 from pydantic import Field
 
 from ..cohorts import Catalogue
+from ..cohorts.savings import Savings
 from ..common.settings import Settings
 from ..envs import Observation
 from ..envs.layout import LIMIT
@@ -78,14 +79,18 @@ class Guarded(Policy):
         super().__init__(inner.layout, seed=inner.seed)
 
     @property
-    def learns(self) -> bool:
+    def learns_from_results(self) -> bool:
         """Whether the inner policy learns."""
-        return self.inner.learns
+        return self.inner.learns_from_results
 
     def reset(self) -> None:
         """Reset the inner policy too."""
         super().reset()
         self.inner.reset()
+
+    def use_savings(self, savings: Savings) -> None:
+        """Pass the prices and tubes on to the inner policy."""
+        self.inner.use_savings(savings)
 
     def memory(self, stays: int) -> Memory:
         """Start the recent results, followed by the inner policy's memory."""

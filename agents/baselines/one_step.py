@@ -85,10 +85,10 @@ class OneStep(Policy):
     def __init__(self, layout: Layout, options: Any = None, seed: int = 0) -> None:
         super().__init__(layout, options, seed)
         self.weighs_harm = self.decides_panels = self.sees_other_tests = self.options.objective == "harm"
-        self._take_prices(Savings().for_labs(layout.catalogue))
+        self.use_savings(Savings().for_labs(layout.catalogue))
 
     @property
-    def learns(self) -> bool:
+    def learns_from_results(self) -> bool:
         """Whether there is a share of the reward's bonus to tune."""
         return not self.weighs_harm and self.layout.rules.reward.draw_avoided > 0
 
@@ -100,8 +100,8 @@ class OneStep(Policy):
             return best_for_return(training_data.stopping, training_data.guard(self))[1]
 
         if self.weighs_harm:
-            self._take_prices(training_data.savings.for_labs(self.layout.catalogue))
-        elif self.learns:
+            self.use_savings(training_data.savings.for_labs(self.layout.catalogue))
+        elif self.learns_from_results:
             self.bonus_share = max(_BONUS_SHARES, key=best_return)
 
     def score(self, observation: Observation, memory: Memory) -> np.ndarray:
@@ -122,11 +122,12 @@ class OneStep(Policy):
     def load(self, folder: Path) -> None:
         """Read what `save` wrote. A panel that was not known then gets its default price and tube."""
         if self.weighs_harm:
-            self._take_prices(Savings.model_validate_json((folder / _SAVINGS_FILE).read_bytes()))
+            self.use_savings(Savings.model_validate_json((folder / _SAVINGS_FILE).read_bytes()))
         else:
             self.bonus_share = float(json.loads((folder / _SHARE_FILE).read_text("utf-8")))
 
-    def _take_prices(self, savings: Savings) -> None:
+    def use_savings(self, savings: Savings) -> None:
+        """Weigh each panel's harm against these prices and tubes."""
         self._savings, self._scale = savings, PanelScale(self.layout.catalogue, savings, self.options.bonus)
 
 

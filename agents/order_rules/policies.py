@@ -75,12 +75,12 @@ class SteppedRules(Policy):
 
     def save(self, folder: Path) -> None:
         """Write the rules."""
-        if self.learns:
+        if self.learns_from_results:
             (folder / _FILE).write_bytes(_STEPS.dump_json(self.steps, exclude_defaults=True))
 
     def load(self, folder: Path) -> None:
         """Read the rules."""
-        if self.learns:
+        if self.learns_from_results:
             self.follow(_STEPS.validate_json((folder / _FILE).read_bytes()))
 
 
@@ -116,7 +116,7 @@ class OrderRules(SteppedRules):
 
     def __init__(self, layout: Layout, options: Any = None, seed: int = 0) -> None:
         super().__init__(layout, options, seed)
-        if not self.learns:
+        if not self.learns_from_results:
             self.monotone = False
             rules = written_rules(self.options.skip, layout.catalogue)
             self.follow({panel: [Step(-np.inf, rule)] for panel, rule in rules.items()})
@@ -127,13 +127,13 @@ class OrderRules(SteppedRules):
         written_rules(options.skip or {}, catalogue)
 
     @property
-    def learns(self) -> bool:
+    def learns_from_results(self) -> bool:
         """Whether the rules are searched for."""
         return self.options.skip is None
 
     def fit(self, training_data: PolicyTrainingData, fitting: Fitting) -> None:
         """Search on the training patients, unless the rules are the user's own."""
-        if not self.learns:
+        if not self.learns_from_results:
             return
         catalogue = self.layout.catalogue
         replay = Replay(training_data.train, training_data.stopping.predictor, Rules(actions="panels"))
@@ -145,4 +145,4 @@ class OrderRules(SteppedRules):
 
     def decide(self, score: np.ndarray, setting: np.ndarray | float) -> np.ndarray:
         """Check what no rule skips. A user's own rules ignore the setting."""
-        return score >= setting if self.learns else score > np.zeros_like(setting)
+        return score >= setting if self.learns_from_results else score > np.zeros_like(setting)

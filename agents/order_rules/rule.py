@@ -1,6 +1,7 @@
 """One panel's rule: as a user writes it, in words, and as arrays that a draw is matched against."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -185,7 +186,7 @@ def _converted(limits: Range, lab: str, catalogue: Catalogue) -> tuple[float, fl
     if factor != 1:
         # Results are rounded alike when they are converted, so one that lay on an end still does.
 
-        ends = np.round(ends * factor, MEASURES[lab].decimals)
+        ends = np.round(ends * factor, replace(MEASURES[lab], normal=catalogue[lab].normal).decimals)
     return float(ends[0]), float(ends[1])
 
 

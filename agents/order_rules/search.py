@@ -60,7 +60,7 @@ class Orders(NamedTuple):
         return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
     def free_for(self, labs: np.ndarray) -> "Orders":
-        """Keep the draws in which a rule could skip the panel of these (labs,), with its labs alone ordered."""
+        """Keep the draws in which a rule could skip the panel of these (labs,), and only its orders."""
         ordered = self.ordered & labs
         is_ruled_out = (ordered & (self.claimed | (self.hours >= _LONGEST_HOURS - SLACK_HOURS))).any(axis=1)
         rows = np.flatnonzero(ordered.any(axis=1) & ~is_ruled_out)
