@@ -11,6 +11,7 @@ from ..cohorts import Catalogue, Cohort
 from ..cohorts.savings import Savings
 from ..common.settings import Settings
 from ..envs import Layout, Observation, Replay
+from ..envs.guards import Guards
 from ..predictors import Fitting, Memory, restart
 
 
@@ -144,13 +145,13 @@ class Policy:
 
     def with_whole_panels(self, checks: np.ndarray) -> np.ndarray:
         """Widen a (stays, labs) mask of checks to whole panels, if the policy or its actions go by panel."""
-        if not self.decides_panels:
-            return self.layout.with_whole_panels(checks)
-        catalogue = self.layout.catalogue
-        return (checks @ catalogue.in_panel).take(catalogue.panel_of, axis=1)
+        if self.decides_panels and not self.layout.by_panel:
+            catalogue = self.layout.catalogue
+            return (checks @ catalogue.in_panel).take(catalogue.panel_of, axis=1)
+        return self.layout.with_whole_panels(checks)
 
-    def describe(self, panel: str, setting: float) -> str | None:
-        """Say in words when it omits a panel at a setting, or give None if it follows no such rule."""
+    def describe(self, panel: str, setting: float, guards: Guards | None = None) -> str | None:
+        """Say in a sentence when it omits a panel under `guards`, or give None if no rule says that."""
         return None
 
     def act(self, observations: np.ndarray, starts: np.ndarray | bool = False) -> Any:
@@ -171,7 +172,7 @@ class Policy:
             self._memory = self.memory(len(batch))
         elif len(new := np.flatnonzero(np.broadcast_to(starts, len(batch)))):
             restart(self._memory, new, self.memory(len(new)))
-        observation = Observation.of(batch)
+        observation = Observation.of(batch, self.layout.raw)
         checks = self.decide(self.score(observation, self._memory), self.setting)
         actions = self.layout.actions(checks & observation.free)
         return actions if np.ndim(observations) > 1 else actions[0]

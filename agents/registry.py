@@ -7,9 +7,10 @@ from ..common.errors import DrawlessError
 from ..common.settings import unknown
 from ..common.store import read_description, reading, save_model
 from ..envs import Layout
+from ..envs.guards import Guards
 from ..predictors.registry import find_kind, kind_of
 from .base import Policy
-from .guards import Guarded, Guards
+from .guards import Guarded
 
 POLICIES = {
     "threshold": "drawless.agents.baselines.simple:Threshold",

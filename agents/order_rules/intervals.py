@@ -5,9 +5,9 @@ from scipy.optimize import isotonic_regression
 
 from ...cohorts import Cohort
 from ...envs import Observation, Replay, Rules
+from ...envs.movement import SLACK_HOURS
 from ...predictors import Memory, Prediction, Predictor, PredictorInput, Reward
 from ..base import Policy
-from ..movement import SLACK_HOURS
 from ..rollout import RolloutStep, sum_by_stay
 from .rule import Rule, result_ages
 from .search import Step

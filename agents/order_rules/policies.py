@@ -9,6 +9,7 @@ from pydantic import Field, TypeAdapter
 from ...cohorts import Catalogue
 from ...common.settings import Settings
 from ...envs import Layout, Observation, Replay, Rules
+from ...envs.guards import Guards
 from ...predictors import Fitting, Memory
 from ..base import Policy, PolicyTrainingData
 from ..baselines.simple import Random
@@ -59,10 +60,10 @@ class SteppedRules(Policy):
             if not self.decide(np.array(step.setting, np.float32), np.float32(setting).item())
         }
 
-    def describe(self, panel: str, setting: float) -> str | None:
+    def describe(self, panel: str, setting: float, guards: Guards | None = None) -> str | None:
         """Give the panel's rule in words, or None if it has none at this setting."""
         rule = self.rules_at(setting).get(panel)
-        return rule and rule.in_words(panel, self.layout.catalogue)
+        return rule and rule.in_words(panel, self.layout.catalogue, guards)
 
     def score(self, observation: Observation, memory: Memory) -> np.ndarray:
         """Score each lab by the setting of the tightest rule that skips its panel."""

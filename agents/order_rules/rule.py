@@ -14,7 +14,8 @@ from ...common.errors import DrawlessError
 from ...common.settings import Settings, unknown
 from ...common.wording import listed
 from ...envs import Layout, Observation
-from ..movement import SLACK_HOURS
+from ...envs.guards import Guards
+from ...envs.movement import SLACK_HOURS
 
 MAX_HOURS = 720
 # Results are float32, and one that lies on a limit must stay inside it. In widths of the normal range.
@@ -79,17 +80,39 @@ class Rule(Settings):
             last[lab] = limits
         return self.model_copy(update={"last": last})
 
-    def in_words(self, panel: str, catalogue: Catalogue) -> str:
-        """Write the rule as a sentence without its full stop."""
-        age = f"under {self.within_hours:g} hours old"
+    def in_words(self, panel: str, catalogue: Catalogue, guards: Guards | None = None) -> str:
+        """Write the rule as a sentence, with the guards that it runs under as its exceptions."""
+        labs, age = catalogue.labs_of(panel), f"under {self.within_hours:g} hours old"
         ranges = [f"{lab} was {limits.in_words(catalogue[lab].unit)}" for lab, limits in self.last.items()]
-        is_one_result = len({*self.last, *catalogue.labs_of(panel)}) == 1
-        if not ranges:
-            results = "its last result is" if is_one_result else "the last results of its ordered labs are"
-            return f"Skip {panel} if {results} {age}"
-        if is_one_result:
-            return f"Skip {panel} if the last {ranges[0]} and is {age}"
-        return f"Skip {panel} if the last {listed(ranges)}, with these and its ordered labs {age}"
+        if len({*self.last, *labs}) == 1:
+            condition = f"the last {ranges[0]} and is {age}" if ranges else f"the last {labs[0]} is {age}"
+        elif ranges:
+            condition = f"the last {listed(ranges)}, and these and its ordered labs are {age}"
+        else:
+            condition = f"the last results of its ordered labs are {age}"
+        if exceptions := self._exceptions(labs, guards):
+            return f"Skip {panel} if {condition}, unless {listed(exceptions, 'or')}."
+        return f"Skip {panel} if {condition}."
+
+    def _exceptions(self, labs: Sequence[str], guards: Guards | None) -> list[str]:
+        """Word the guards that can claim a panel of these labs. No rule skips a lab that was never seen."""
+        if guards is None:
+            return []
+        exceptions = [f"{lab} is ordered" for lab in labs if lab in guards.always_check]
+        states = []
+        if guards.beyond_action:
+            # Every critical result is beyond an action limit too.
+            states.append("was last beyond an action limit")
+        elif guards.last_critical:
+            states.append("was last critical")
+        if guards.moving:
+            states.append("is moving")
+        if guards.stale_hours and guards.stale_hours < self.within_hours:
+            states.append(f"was last seen over {guards.stale_hours:g} hours ago")
+        if states:
+            subject = labs[0] if len(labs) == 1 else "an ordered lab"
+            exceptions.append(f"{subject} {listed(states, 'or')}")
+        return exceptions
 
 
 def written_rules(rules: Mapping[str, Rule], catalogue: Catalogue) -> dict[str, Rule]:

@@ -7,8 +7,8 @@ import numpy as np
 
 from ...cohorts import Catalogue
 from ...envs import Replay
+from ...envs.movement import SLACK_HOURS
 from ..base import Policy
-from ..movement import SLACK_HOURS
 from ..rollout import roll_out
 from .rule import Range, Rule, result_ages
 

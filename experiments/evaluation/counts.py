@@ -60,10 +60,7 @@ def result_facts(replay: Replay, rollout_step: RolloutStep) -> np.ndarray:
     draw, outcomes = replay.reveal(rollout_step.pending), rollout_step.omission_outcomes
     abnormal = replay.record.abnormal.take(draw.row, axis=0)
     adjacent = replay.record.adjacent.take(draw.row, axis=0)
-    new_critical = replay.record.new_critical.take(draw.row, axis=0)
     transition = outcomes["missed_transition"]
-    # Format 1 has sharp changes for four labs only, but an important result is the same in all runs.
-    any_change = replay.catalogue.completed.sharp_change(draw.values, draw.known.last) & draw.known.seen
     facts = {
         "results": outcomes["saved"],
         "wrong": outcomes["wrong_call"],
@@ -74,10 +71,10 @@ def result_facts(replay: Replay, rollout_step: RolloutStep) -> np.ndarray:
         "wrong_transitions": adjacent & ((rollout_step.observation.p_transition > 0.5) != transition),
         "error": value_errors(draw),
         "criticals": outcomes["critical"],
-        "new_criticals": new_critical,
+        "new_criticals": replay.record.new_critical.take(draw.row, axis=0),
         "changes": outcomes["sharp_change"],
         "actions": outcomes["action_limit"],
-        "important": new_critical | any_change | (outcomes["action_limit"] > 0),
+        "important": replay.important(rollout_step.pending, outcomes),
     }
     return np.stack([facts[name] for name in RESULT_FACTS])
 
