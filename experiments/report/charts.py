@@ -8,18 +8,25 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
+from matplotlib.collections import PolyCollection
 from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties
+from matplotlib.textpath import text_to_path
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from .formatting import NAMES, is_share
-from .plot_styles import PlotStyle
+from .plot_styles import PlotStyle, spare_colour
 from .run_tables import Contest, RunTables
-from .style import GREY, subplots
+from .style import FONT_SIZE, GREY, INK, ROW_NAMES, WIDTH, plot_grid
+
+_UNITS = {"value_error": "Value error, in range widths"}
+_NAME_LENGTH = 22
 
 
 def label_axis(axis: Axis, metric: str, text: str = "", ticks: int = 6) -> None:
     """Label an axis with a metric's name, or with `text`, and show its shares as percent."""
-    axis.set_label_text(text or NAMES.get(metric, metric.replace("_", " ")).capitalize(), fontsize=9)
+    name = _UNITS.get(metric) or NAMES.get(metric, metric.replace("_", " ")).capitalize()
+    axis.set_label_text(text or name, fontsize=FONT_SIZE)
     axis.set_major_locator(MaxNLocator(ticks, steps=[1, 2, 5, 10]))
     if is_share(metric):
         axis.set_major_formatter(FuncFormatter(lambda share, _: f"{round(100 * share, 6):zg}%"))
@@ -57,6 +64,12 @@ def draw_curve(
     style = run.plot_styles[contest]
     if table != "frontier":
         style = style._replace(marker="", linestyle="--")
+    drawn = [str(line.get_color()) for line in axes.lines if not str(line.get_label()).startswith("_")]
+    if style.color in drawn:
+        # Such as one policy under two predictors.
+        style = style._replace(
+            color=spare_colour([*drawn, *(each.color for each in run.plot_styles.values())])
+        )
     # Staggered markers show both of two curves that coincide.
     spacing = {"markevery": (1 + 3 * len(axes.lines) % 11, 12), "markersize": 4.5, "linewidth": 1.4}
     y = run.curve(contest, metric, reductions, table)
@@ -87,11 +100,42 @@ class DotSeries(NamedTuple):
     hollow: bool = False
 
 
+def row_plots(rows: Sequence[str], count: int) -> tuple[Figure, list[Axes]]:
+    """Make `count` plots side by side, with one row for each of `rows` at y = 0, 1, 2 and so on.
+
+    The rows' names stand once at the left, and stay in view when a narrow screen scrolls the plots.
+    """
+    names = [fill(row, _NAME_LENGTH, break_on_hyphens=False, max_lines=3, placeholder="...") for row in rows]
+    lines = [name.split("\n") for name in names]
+    row_height = 0.06 + 0.14 * max(map(len, lines))
+    names_width = 0.25 + max(_inches(line) for name in lines for line in name)
+    plot_width = min((WIDTH - names_width) / count, 2.2)
+    height = 0.85 + row_height * len(rows)
+    figure, (margin, *plots) = plot_grid(1 + count, [names_width, *[plot_width] * count], height)
+    for axes in (margin, *plots):
+        axes.set(yticks=[], ylim=(len(rows) - 0.5, -0.5))
+        axes.spines["left"].set_visible(False)
+        # Above the plot, it is read before the rows are.
+        axes.xaxis.set_label_position("top")
+        # Stripes guide the eye across the plots, and are far quicker to draw than a tick for each row.
+        stripes = [[(0, y - 0.5), (1, y - 0.5), (1, y + 0.5), (0, y + 0.5)] for y in range(0, len(rows), 2)]
+        shading = PolyCollection(stripes, color="#f2f6fa", transform=axes.get_yaxis_transform(), zorder=0)
+        axes.add_collection(shading, autolim=False)
+    margin.set(gid=ROW_NAMES, xticks=[], frame_on=False)
+    for y, name in enumerate(names):
+        margin.text(0, y, name, va="center", fontsize=FONT_SIZE, color=INK, linespacing=1)
+    return figure, plots
+
+
+def _inches(text: str) -> float:
+    return text_to_path.get_text_width_height_descent(text, FontProperties(size=FONT_SIZE), False)[0] / 72
+
+
 def dot_chart(
     rows: Sequence[str], metrics: Sequence[str], series: Iterable[DotSeries]
 ) -> tuple[Figure, list[Axes]]:
     """Draw a plot for each metric, with a row for each of `rows` and estimates as dots on their intervals."""
-    figure, plots = subplots(len(metrics), columns=len(metrics), height=1.1 + 0.23 * len(rows))
+    figure, plots = row_plots(rows, len(metrics))
     for frame, style, label, offset, hollow in series:
         y = frame.index.to_numpy() + offset
         common = {"color": style.color, "linewidth": 1.1}
@@ -101,13 +145,6 @@ def dot_chart(
             axes.plot(frame[metric], y, style.marker, markersize=4.5, mfc=face, label=label, **common)
     for axes, metric in zip(plots, metrics, strict=True):
         axes.axvline(0, color=GREY, linewidth=0.8, zorder=1)
-        label_axis(axes.xaxis, metric, fill(NAMES[metric].capitalize(), 17), ticks=3)
-        # Stripes guide the eye across the plots, and are far quicker to draw than a tick for each row.
-        stripes = np.arange(0, len(rows), 2)
-        axes.hlines(stripes, 0, 1, "#f2f6fa", transform=axes.get_yaxis_transform(), linewidth=15, zorder=0)
-        axes.set(yticks=[], ylim=(len(rows) - 0.4, -0.6))
-        axes.spines["left"].set_visible(False)
-    plots[0].set_yticks(range(len(rows)), rows)
-    plots[0].tick_params(axis="y", length=0)
-    plots[0].grid(False, axis="y")
+        name = NAMES.get(metric, metric.replace("_", " ")).capitalize()
+        label_axis(axes.xaxis, metric, fill(name, 14), ticks=2)
     return figure, plots

@@ -61,4 +61,6 @@ def sections(run: RunTables) -> list[Section]:
 def _audit(run: RunTables) -> Section | None:
     if (audit := run.tables.get("audit")) is None or "model" not in audit or audit.empty:
         return None
-    return audit_section(run.marked(audit, audit.columns))
+    return audit_section(
+        run.marked(audit, audit.columns), (run.headline.predictor, run.policy_label(run.headline))
+    )

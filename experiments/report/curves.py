@@ -1,5 +1,6 @@
 """Trade-offs, the frontier of a reward sweep, and learning curves."""
 
+from collections.abc import Sequence
 from itertools import cycle
 
 import numpy as np
@@ -7,26 +8,40 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
+from ...common.wording import listed
 from .charts import draw_curve, label_axis
 from .page import Chart, Section, Table
-from .run_tables import ERRORS, SHARES, Contest, RunTables, bounded
+from .run_tables import SHARES, Contest, RunTables, bounded
 from .style import GREY, MARKERS, legend_below, subplots
+
+_MAIN_METRICS = ("wrong_calls", "important_hidden", "mean_return")
+_METRICS = {
+    "labs": (*_MAIN_METRICS, "new_criticals_hidden", "changes_hidden", "transitions_missed"),
+    "panels": (*_MAIN_METRICS, "new_criticals_hidden", "changes_hidden", "draws_avoided"),
+}
 
 
 def trade_offs(run: RunTables) -> Section | None:
     """Make the section that charts errors against tests omitted, if any policy has a setting to vary."""
     tunable = [contest for contest in run.contests if has_curve(run, contest) and not run.is_swept(contest)]
-    charts, methods = [], []
-    for name in run.config.predictors:
-        contests = [contest for contest in tunable if contest.predictor == name]
-        if len(contests) > 1:
-            caption = f"The policies that use {name} as their predictor."
-            charts.append(_trade_off(run, f"trade_offs_in_{name}", contests, caption))
-        if contests:
-            # A predictor stands for itself by its threshold policy, or else by its first.
-            methods.append(Contest(name) if Contest(name) in contests else contests[0])
-    if len(methods) > 1 or (methods and not charts):
-        charts.insert(0, _trade_off(run, "trade_offs", methods, "The predictors."))
+    by_predictor = {
+        name: contests
+        for name in run.config.predictors
+        if (contests := [contest for contest in tunable if contest.predictor == name])
+    }
+    # A predictor stands for itself by its threshold policy, or else by its first.
+    methods = [Contest(name) if Contest(name) in each else each[0] for name, each in by_predictor.items()]
+    figures = [
+        (f"trade_offs_in_{name}", contests, f"The policies that use {name} as their predictor.")
+        for name, contests in by_predictor.items()
+        if len(contests) > 1
+    ]
+    if len(methods) > 1 or (methods and not figures):
+        figures.insert(0, ("trade_offs", methods, "The predictors."))
+    charts = [
+        _trade_off(run, *figure, _METRICS[run.config.actions] if figure is figures[0] else _MAIN_METRICS)
+        for figure in figures
+    ]
     introduction = (
         "A higher setting omits more tests, at the price of more errors. Few wrong calls are "
         "easy to get by omitting results that are sure to be abnormal, so read the hidden important "
@@ -40,20 +55,21 @@ def has_curve(run: RunTables, contest: Contest) -> bool:
     return bool(np.isfinite(run.curve(contest, "wrong_calls", np.linspace(0, 1, 101))).any())
 
 
-def _trade_off(run: RunTables, name: str, contests: list[Contest], caption: str) -> Chart:
+def _trade_off(
+    run: RunTables, name: str, contests: list[Contest], caption: str, metrics: Sequence[str]
+) -> Chart:
     target = run.config.target_reduction
-    metrics = (*ERRORS, "value_error", "draws_avoided", "mean_return")
     banded = [contest for contest in contests if contest in run.featured or run.is_plug_in(contest)]
-    figure, plots = subplots(len(metrics), columns=4, height=2.75)
+    figure, plots = subplots(len(metrics), height=2.4)
     for axes, metric in zip(plots, metrics, strict=True):
         for contest in contests:
             band = contest in banded
-            draw_curve(axes, run, contest, metric, min(1, max(0.5, 1.5 * target)), band=band, ticks=3)
+            draw_curve(axes, run, contest, metric, min(1, max(0.5, 1.5 * target)), band=band, ticks=4)
         axes.axvline(target, color=GREY, linewidth=0.8, zorder=1)
     legend_below(figure, columns=3)
     caption += " The upright line is the target."
     if banded:
-        caption += " Bands are 95% intervals."
+        caption += f" The bands are the 95% intervals of {listed(banded)}."
     return Chart(name, figure, run.with_shortfall(caption, contests))
 
 

@@ -2,8 +2,9 @@
 
 import pandas as pd
 
+from ...common.spreadsheets import inert
 from ..evaluation.suppression import FEWEST_PATIENTS
-from .page import Block, Section, Table, inert
+from .page import Block, Section, Table
 
 
 def export_table(inventory: pd.DataFrame) -> pd.DataFrame:

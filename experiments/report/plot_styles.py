@@ -1,8 +1,11 @@
 """Each policy's colour, marker and dashes, which it keeps in every figure."""
 
-from collections.abc import Iterable
-from itertools import cycle, product
+from collections.abc import Collection, Iterable
+from colorsys import hls_to_rgb
+from itertools import chain, count, cycle
 from typing import NamedTuple
+
+from matplotlib.colors import to_hex
 
 from .style import BLACK, BLUE, GREEN, GREY, INDIGO, MARKERS, OLIVE, ORANGE, PINK, RED, SKY, TEAL, WINE
 
@@ -15,40 +18,44 @@ class PlotStyle(NamedTuple):
     linestyle: str = "-"
 
 
+_BROWN, _VIOLET, _LIME, _CRIMSON, _SAND = "#8c510a", "#9b3fe0", "#7cc400", "#e6194b", "#c9b27c"
 _USUAL = {
     ("lstm", "threshold"): PlotStyle(RED, "s"),
     ("forecaster", "threshold"): PlotStyle(BLUE),
-    ("self-feeding", "threshold"): PlotStyle(PINK, "D"),
     ("", "ppo"): PlotStyle(GREEN, "^"),
     ("", "a2c"): PlotStyle(TEAL, "h"),
     ("", "dqn"): PlotStyle(INDIGO, "D"),
     ("", "one-step"): PlotStyle(WINE, "p"),
     ("", "greedy-predicted"): PlotStyle(ORANGE, "D"),
-    ("", "greedy-last"): PlotStyle(ORANGE, "v", "--"),
+    ("", "greedy-last"): PlotStyle(OLIVE, "v", "--"),
     ("", "two-normals"): PlotStyle(PINK, "P"),
     ("", "random"): PlotStyle(GREY, "X"),
     ("", "flipped"): PlotStyle(SKY, ">"),
-    ("", "added-back"): PlotStyle(SKY, "<", "--"),
+    ("", "added-back"): PlotStyle(_VIOLET, "<", "--"),
     ("", "hindsight"): PlotStyle(BLACK, "*", ":"),
-    ("", "check-all"): PlotStyle(BLACK, "d"),
+    ("", "check-all"): PlotStyle(_SAND, "d"),
 }
-_COLOURS = (GREEN, PINK, INDIGO, OLIVE, WINE, TEAL, SKY, ORANGE, BLACK, GREY, BLUE, RED)
+# Black is left for what is no policy, such as the paper's own figures.
+_COLOURS = (GREEN, PINK, INDIGO, ORANGE, SKY, WINE, _LIME, _BROWN, OLIVE, _VIOLET, _CRIMSON, TEAL, BLUE, RED)
+_GOLDEN_RATIO = 0.618034
+
+
+def spare_colour(taken: Collection[str]) -> str:
+    """Return a colour that is not among `taken`: a palette's if one is left, and else a new hue."""
+    hues = (hls_to_rgb(step * _GOLDEN_RATIO % 1, (0.3, 0.62)[step % 2], 0.75) for step in count())
+    return next(colour for colour in chain(_COLOURS, map(to_hex, hues)) if colour not in taken)
 
 
 def plot_styles(contests: Iterable[tuple[str, str]]) -> dict[tuple[str, str], PlotStyle]:
     """Give each (predictor, policy) its style.
 
     A policy looks the same with every predictor, except that a threshold policy is its predictor's own
-    method and has its own style.
+    method and has its own style. No two styles share a colour.
     """
     owners = {contest: contest if contest[1] == "threshold" else ("", contest[1]) for contest in contests}
     given = {owner: _USUAL[owner] for owner in owners.values() if owner in _USUAL}
-    taken = {style.color for style in given.values()}
-    colours = sorted(_COLOURS, key=lambda colour: colour in taken)
-    combinations = zip(cycle(product(("-", "-.", ":"), colours)), cycle(MARKERS[2:] + MARKERS[:2]))
-    every = (PlotStyle(colour, marker, dashes) for (dashes, colour), marker in combinations)
-    spare = (style for style in every if style not in _USUAL.values())
+    markers = cycle(MARKERS[2:] + MARKERS[:2])
     for owner in owners.values():
         if owner not in given:
-            given[owner] = next(spare)
+            given[owner] = PlotStyle(spare_colour([style.color for style in given.values()]), next(markers))
     return {contest: given[owner] for contest, owner in owners.items()}

@@ -192,7 +192,9 @@ class RunTables:
         rows = self.rows(table, contests).drop(columns="seed")
         means = pd.DataFrame(rows.groupby([*_CONTEST_COLUMNS, *keys], sort=False).mean(numeric_only=True))
         counts = rows.select_dtypes("integer").columns if whole else []
-        return means.round(dict.fromkeys(counts, 0)).astype(dict.fromkeys(counts, int)).reset_index()
+        return means.reset_index().assign(
+            **{name: means[name].to_numpy().round().astype(int) for name in counts}
+        )
 
     def marked(self, frame: pd.DataFrame, columns: Iterable[str]) -> pd.DataFrame:
         """Select what a table shows: the predictor, the policy with its marks, and `columns`."""

@@ -116,7 +116,7 @@ def _reliability(run: RunTables) -> list[Block]:
     sums = sums.loc[sums["results"] >= _FEWEST_IN_BAND * run.config.seeds]
     if not (shown := [name for name in _PROBABILITIES if name in set(sums["probability"])]):
         return []
-    chart, plots = subplots(len(shown), columns=5, height=2.9 if len(shown) > 2 else 3.8)
+    chart, plots = subplots(len(shown), height=2.4)
     ticks = (0, 0.05, 0.25, 0.5, 1)
     for axes, name in zip(plots, shown, strict=True):
         axes.plot([0, 1], [0, 1], color=GREY, linestyle=":", linewidth=1)
@@ -130,12 +130,11 @@ def _reliability(run: RunTables) -> list[Block]:
             axis.set_ticks(ticks, [f"{100 * tick:g}" for tick in ticks])
         axes.set(xlim=(0, 1), ylim=(0, 1))
         axes.set_title(_PROBABILITIES[name], fontsize=10)
-        axes.set_xlabel("Predicted, %", fontsize=9)
-    plots[0].set_ylabel("Observed, %", fontsize=9)
+        axes.set(xlabel="Predicted chance, %", ylabel="Observed, %")
     legend_below(chart)
     caption = (
         "Predicted against observed chances of all ordered results, in closed loop at the target reduction. "
-        "Square-root axes spread the rare events. "
+        "On the dotted line they agree. Square-root axes spread the rare events. "
         f"Bands of under {_FEWEST_IN_BAND} results are left out."
     )
     return [Chart("calibration", chart, caption)]

@@ -22,9 +22,9 @@ def report(small_run, blocks):
 
 def test_the_page_is_offline_says_synthetic_and_saves_its_figures(small_run):
     page = (small_run / "report.html").read_text("utf-8")
-    assert "://" not in page and "ceiling" not in re.sub(r'src="[^"]*"', "", page)
+    assert "://" not in page and "ceiling" not in re.sub(r'"data:[^"]*"', "", page)
     assert page.index("Synthetic data.") < page.index("<h2>The answer") < page.index("<h2>Leaderboards")
-    assert page.count("<img") == len(list(small_run.glob("figures/*.pdf"))) > 5
+    assert page.count('class="chart"') == len(list(small_run.glob("figures/*.pdf"))) > 5
 
 
 def test_a_policy_that_sees_the_results_is_marked_and_never_ranked(report):

@@ -1,5 +1,4 @@
 import re
-from base64 import b64decode
 
 import numpy as np
 import pandas as pd
@@ -37,17 +36,19 @@ def test_saved_text_is_no_formula_and_negative_numbers_stay_numbers(tmp_path):
 def test_an_interval_shares_its_estimates_cell(tmp_path):
     frame = pd.DataFrame({"ppv": [0.25, np.nan], "ppv_low": [0.2, np.nan], "ppv_high": [0.301, np.nan]})
     page = page_of(tmp_path, Table("t", frame.assign(stays=[12345, 1]), "", percent=("ppv",)))
-    assert re.findall(r"<th [^>]*>(.*?)</th>", page) == ["PPV", "stays"]
-    cells = re.findall(r"<td[^>]*>(.*?)</td>", page)
+    assert re.findall(r'<th scope="col"[^>]*>(.*?)</th>', page) == ["PPV", "stays"]
+    cells = re.findall(r'<t(?:d|h scope="row")[^>]*>(.*?)</t[dh]>', page)
     assert cells == ["25.0%<small>20.0 to 30.1</small>", "12,345", "\N{EN DASH}", "1"]
 
 
 @pytest.mark.parametrize("synthetic", [True, False])
 def test_every_output_says_when_its_data_is_synthetic(tmp_path, synthetic):
-    page = page_of(tmp_path, bars("Na"), Table("t", pd.DataFrame({"a": [1]}), ""), synthetic=synthetic)
-    svg = b64decode(re.findall(r'base64,([^"]+)', page)[0]).decode()
+    chart = bars("Na")
+    page = page_of(tmp_path, chart, Table("t", pd.DataFrame({"a": [1]}), ""), synthetic=synthetic)
+    caption = re.findall("<figcaption>.*Bars", page)[0]
     saved = (tmp_path / "tables" / "t.csv").read_text()
-    assert ["synthetic" in text.lower() for text in (page, svg, saved)] == [synthetic] * 3
+    stamp = " ".join(text.get_text() for text in chart.figure.texts)
+    assert ["synthetic" in text.lower() for text in (page, caption, stamp, saved)] == [synthetic] * 4
     assert "not a medical device" in page
 
 
@@ -73,6 +74,6 @@ def test_points_groups_and_summaries_stay_text(tmp_path):
 def test_a_grouped_column_heads_its_rows_once_and_stays_in_the_file(tmp_path):
     frame = pd.DataFrame({"predictor": ["a", "a", "b"], "score": [1, 20.126, 3]})
     page = page_of(tmp_path, Table("t", frame, "", decimals={"score": 2}, grouped="predictor"))
-    body = page[page.index("<tbody>") : page.index("</table>")]
+    body = re.sub('<b class="repeated">a</b>', "", page[page.index("<tbody>") : page.index("</table>")])
     assert re.sub("<[^>]*>", " ", body).split() == ["a", "1.00", "20.13", "b", "3.00"]
     assert pd.read_csv(tmp_path / "tables" / "t.csv").equals(frame)
