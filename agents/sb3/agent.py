@@ -2,7 +2,6 @@
 
 import copy
 from pathlib import Path
-from time import perf_counter
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,6 @@ import torch
 from pydantic import Field
 from stable_baselines3 import A2C, DQN, PPO
 from stable_baselines3.common.base_class import BaseAlgorithm
-from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.logger import Logger
 from torch.nn.utils import parameters_to_vector
 
@@ -24,6 +22,7 @@ from ..base import Policy, PolicyTrainingData
 from ..baselines.one_step import break_even, expected_gain
 from ..rollout import RolloutStep, reward, sum_by_stay
 from ..thresholds import best_for_return
+from .learning_curve import RETURN_TAG, LearningCurve
 from .networks import Q_UNIT, OmissionValueNet, SharedActorCritic, SharedQ, lab_features, require_finite
 from .per_lab_reward import PerLabRewardWrapper, training_rewards
 
@@ -76,7 +75,7 @@ class Agent(Policy):
     def __init__(self, layout: Layout, options: Any = None, seed: int = 0) -> None:
         super().__init__(layout, options, seed)
         torch.manual_seed(seed)
-        self.omission_net = OmissionValueNet(layout, self.options.width)
+        self.omission_net = OmissionValueNet.for_labs(layout, self.options.width)
         self.from_costs, self.shift = False, 0.0
 
     def algorithm(self, env: PerLabRewardWrapper, common: dict[str, Any]) -> BaseAlgorithm:
@@ -145,32 +144,22 @@ class Agent(Policy):
         self.omission_net.load_state_dict(weights)
 
 
-class Checkpoints(BaseCallback):
-    """Plays the agent on the stopping patients now and then, logs how it did, and keeps its best weights."""
+class Checkpoints(LearningCurve):
+    """A learning curve that also keeps the agent's best weights."""
+
+    agent: Agent
 
     def __init__(self, agent: Agent, data: PolicyTrainingData, fitting: Fitting, envs_per_stay: int) -> None:
-        super().__init__()
-        self.agent, self.data, self.log, self.envs_per_stay = agent, data, fitting.log, envs_per_stay
-        self.judged, self.best_return, self.best_weights = 0, -np.inf, {}
-        self.resumed_at, self.resumed_steps = perf_counter(), 0
-
-    def _on_step(self) -> bool:
-        return True
+        super().__init__(agent, data, fitting, envs_per_stay)
+        self.best_return, self.best_weights = -np.inf, {}
 
     def _on_rollout_start(self) -> None:
         require_finite(parameters_to_vector(self.agent.omission_net.parameters()))
-        options = self.agent.options
-        if self.num_timesteps * options.checkpoints >= self.judged * options.steps * self.envs_per_stay:
-            self._judge()
+        super()._on_rollout_start()
 
-    def _on_training_end(self) -> None:
-        self._judge()
-
-    def _judge(self) -> None:
-        replay, steps = self.data.stopping, self.num_timesteps // self.envs_per_stay
-        if steps > self.resumed_steps:
-            speed = (steps - self.resumed_steps) / (perf_counter() - self.resumed_at)
-            self.log("time/steps_per_second", speed, steps)
+    def measure(self, steps: int) -> None:
+        """Log the guarded agent's returns and omissions, and keep the weights of its best training return."""
+        replay = self.data.stopping
 
         def count(step: RolloutStep) -> np.ndarray:
             outcomes, share = step.omission_outcomes, self.agent.options.expected_share
@@ -180,19 +169,14 @@ class Checkpoints(BaseCallback):
 
         means = sum_by_stay(replay, self.data.guard(self.agent), [0], count).mean(axis=0)[0]
         mean_return, training_return, ordered, omitted, wrong = means.tolist()
-        self.log("held_out/return", mean_return, steps)
+        self.log(RETURN_TAG, mean_return, steps)
         self.log("held_out/training_return", training_return, steps)
         self.log("held_out/reduction", omitted / ordered, steps)
         if omitted:
             self.log("held_out/wrong_calls", wrong / omitted, steps)
-        for tag, value in self.logger.name_to_value.items():
-            if np.isfinite(value):
-                self.log(tag, value, steps)
         if training_return > self.best_return:
             self.best_return = training_return
             self.best_weights = copy.deepcopy(self.agent.omission_net.state_dict())
-        self.judged += 1
-        self.resumed_at, self.resumed_steps = perf_counter(), steps
 
 
 class Ppo(Agent):

@@ -1,7 +1,7 @@
 """The agents' network: one small head, shared by the labs, that corrects a warm start."""
 
 import copy
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -72,17 +72,31 @@ def _inputs(features: Tensor) -> Tensor:
 
 
 class OmissionValueNet(nn.Module):
-    """A network for the gain from omitting each lab, now and later. Untrained, it gives the warm start's."""
+    """A network for the gain from omitting each lab, now and later. Untrained, it gives the warm start's.
+
+    Args:
+        features: How many features a lab has.
+        width: The units of each hidden layer.
+        action_labs: (actions, labs) the labs that each action checks, if actions are by panel.
+        bonus: The reward for avoiding a whole draw.
+    """
 
     omits: Tensor
 
-    def __init__(self, layout: Layout, width: int) -> None:
+    def __init__(
+        self, features: int, width: int, action_labs: np.ndarray | None = None, bonus: float = 0
+    ) -> None:
         super().__init__()
-        self.features, self.width, self.by_panel = feature_count(layout), width, layout.by_panel
-        self.bonus = layout.rules.reward.draw_avoided
+        self.features, self.width, self.by_panel, self.bonus = features, width, action_labs is not None, bonus
         self.correction = _perceptron(self.features - 1, width, 2)
-        omits = ~layout.action_labs
+        omits = np.zeros((0, 0)) if action_labs is None else ~action_labs
         self.register_buffer("omits", torch.tensor(omits.T, dtype=torch.float32), persistent=False)
+
+    @classmethod
+    def for_labs(cls, layout: Layout, width: int) -> Self:
+        """Make the network that reads `lab_features`."""
+        action_labs = layout.action_labs if layout.by_panel else None
+        return cls(feature_count(layout), width, action_labs, layout.rules.reward.draw_avoided)
 
     def forward(self, features: Tensor) -> tuple[Tensor, Tensor]:
         """Map (stays, labs, features) to each lab's gain, and the (stays, 1) bonus for avoiding the draw."""

@@ -1,0 +1,76 @@
+"""The tuned thresholds that agents must beat under an allowance, or under a cost limit."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+from pydantic import Field
+
+from ...common.settings import Settings
+from ...envs import Layout, Observation
+from ...predictors import Fitting, Memory
+from ...predictors.reward import expected_costs
+from ..base import Policy, PolicyTrainingData
+from ..task_tuning import best_setting
+
+_EXPONENT_FILE = "exponent.json"
+
+
+def expected_harm(observation: Observation, layout: Layout) -> np.ndarray:
+    """Compute the (stays, labs) harm that the predictor expects from omitting each lab, ordered or not."""
+    return np.sum(list(expected_costs(observation, layout.weights).values()), axis=0)
+
+
+def p_important(observation: Observation) -> np.ndarray:
+    """Estimate the (stays, labs) chance of an important result, as that of its likeliest kind."""
+    p_new_critical = observation.p_critical * (1 - observation.last_critical)
+    return np.maximum.reduce([observation.p_change, observation.p_action, p_new_critical])
+
+
+class AllowanceOptions(Settings):
+    """The config keys of `AllowanceThreshold`."""
+
+    exponents: tuple[float, ...] = Field(default=(0, -0.5, 0.5, 1, 1.5), min_length=1)
+    """The powers of the allowance left to try. With 0 alone, the threshold is fixed."""
+
+
+class AllowanceThreshold(Policy):
+    """Takes a draw whose expected harm, times a power of the allowance left, reaches the setting.
+
+    With two draws allowed, the power and the setting give the first draw and the last a threshold each.
+    """
+
+    Options = AllowanceOptions
+    exponent = 0.0
+
+    def fit(self, training_data: PolicyTrainingData, fitting: Fitting) -> None:
+        """Choose the power whose best setting has the best return."""
+
+        def best_return(exponent: float) -> float:
+            self.exponent = exponent
+            return best_setting(training_data.stopping, self)[1]
+
+        exponents = self.options.exponents
+        self.exponent = max(exponents, key=best_return) if len(exponents) > 1 else exponents[0]
+
+    def score(self, observation: Observation, memory: Memory) -> np.ndarray:
+        """Give every lab the score of its whole draw."""
+        harm = (expected_harm(observation, self.layout) * observation.ordered).sum(axis=1)
+        score = harm * np.maximum(observation.left, 1) ** np.float32(self.exponent)
+        return np.broadcast_to(score[:, None], observation.free.shape)
+
+    def save(self, folder: Path) -> None:
+        """Write the chosen power."""
+        (folder / _EXPONENT_FILE).write_text(json.dumps(self.exponent), "utf-8")
+
+    def load(self, folder: Path) -> None:
+        """Read the chosen power."""
+        self.exponent = float(json.loads((folder / _EXPONENT_FILE).read_text("utf-8")))
+
+
+class ImportanceThreshold(Policy):
+    """Checks a lab whose chance of an important result reaches the setting."""
+
+    def score(self, observation: Observation, memory: Memory) -> np.ndarray:
+        """Score each lab by `p_important`."""
+        return p_important(observation)

@@ -1,0 +1,1 @@
+"""The benchmark study: agents and tuned heuristics on the environments' tasks."""
