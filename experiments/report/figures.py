@@ -16,7 +16,7 @@ from matplotlib.lines import Line2D
 from matplotlib.markers import MarkerStyle
 from matplotlib.patches import Patch
 from matplotlib.text import Text
-from matplotlib.transforms import Bbox
+from matplotlib.transforms import Affine2D, Bbox
 
 from .style import FONT_SIZE, GREY, RED, ROW_NAMES
 
@@ -158,5 +158,5 @@ def _legend_entry(label: str, handle: Artist | None) -> LegendEntry:
 def _corners(marker: Any) -> str:
     """Write a marker's outline as the points of an SVG polygon around the origin."""
     style = MarkerStyle(marker)
-    outlines = style.get_path().to_polygons(style.get_transform().scale(8, -8))
+    outlines = style.get_path().to_polygons(style.get_transform() + Affine2D().scale(8, -8))
     return " ".join(f"{x:.1f},{y:.1f}" for outline in outlines for x, y in outline)
