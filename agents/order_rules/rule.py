@@ -46,7 +46,11 @@ class Range(Settings):
 
     def in_words(self, usual_unit: str) -> str:
         """Write the range as in "1.8 to 2.6 mg/dL" or "9 g/dL or more"."""
-        unit = f" {self.unit or usual_unit}".rstrip()
+        unit = self.unit or usual_unit
+        if unit[:1].isdigit():
+            unit = f"x {unit}"
+        if unit not in ("", "%"):
+            unit = f" {unit}"
         if self.max is None:
             return f"{self.min:g}{unit} or more"
         if self.min is None:
@@ -58,9 +62,10 @@ class Rule(Settings):
     """When a panel is skipped.
 
     Attributes:
-        last: By lab, the range that its last seen result must lie in. A lab may be of another panel.
-        within_hours: Each of those labs, and each ordered lab of the panel, must have a seen result that is
-            under this many hours old at the draw.
+        last: By lab, the range that its last seen result must lie in. A lab of the panel counts whenever it
+            is ordered, and a lab of another panel always.
+        within_hours: Each lab that counts, with a range or without, must have a seen result that is under
+            this many hours old at the draw.
     """
 
     last: dict[str, Range] = Field(default_factory=dict)
@@ -87,9 +92,9 @@ class Rule(Settings):
         if len({*self.last, *labs}) == 1:
             condition = f"the last {ranges[0]} and is {age}" if ranges else f"the last {labs[0]} is {age}"
         elif ranges:
-            condition = f"the last {listed(ranges)}, and these and its ordered labs are {age}"
+            condition = f"the last {listed(ranges)}, and the last results are {age}"
         else:
-            condition = f"the last results of its ordered labs are {age}"
+            condition = f"its last results are {age}"
         if exceptions := self._exceptions(labs, guards):
             return f"Skip {panel} if {condition}, unless {listed(exceptions, 'or')}."
         return f"Skip {panel} if {condition}."
@@ -172,7 +177,8 @@ class RuleMatcher:
         for lab in self._named:
             value, age = last[:, lab, None], hours[:, lab, None]
             holds = (value >= self._low[lab]) & (value <= self._high[lab]) & (age < self._hours)
-            matched &= holds | ~self._is_named[lab]
+            counts = ordered[:, lab, None] | ~self.in_panel[lab]
+            matched &= holds | ~(counts & self._is_named[lab])
         return matched
 
 

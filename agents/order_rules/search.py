@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...cohorts import Catalogue
+from ...cohorts import SEXES, Catalogue
 from ...envs import Replay
 from ...envs.movement import SLACK_HOURS
 from ..base import Policy
@@ -16,14 +16,15 @@ TOLERATED = np.geomspace(0.002, 0.4, 56)
 """The settings that rules are found for: how many important results one more skipped order may hide."""
 _HOURS = np.array([36, 30, 24, 18, 12, 6])
 _LONGEST_HOURS = 48
-# Labs are chosen for the settings at which a few percent of important results are hidden.
-_USUAL_SETTINGS = (TOLERATED > 0.03) & (TOLERATED < 0.1)
 # Real misses are too few to place a limit by, so the forecast of them counts for more.
 _FORECAST_SHARE = 0.75
 # A limit lengthens the rule, so it must first prevent this many misses.
 _NEW_LIMIT_COST = 1.0
-_QUANTILES = np.linspace(0.01, 0.99, 30)
+_CUT_OFF = np.linspace(0.005, 0.45, 20)
+"""The shares of a lab's results that one limit may leave out."""
 _MAX_ORDERS = 40_000
+# A rule for fewer orders, or for a smaller share of those that no guard claims, is not worth holding.
+_FEWEST_SKIPPED, _LEAST_SHARE = 30, 0.05
 
 
 class Step(NamedTuple):
@@ -97,14 +98,14 @@ def search_rules(orders: Orders, panel: str, catalogue: Catalogue, max_labs: int
     for lab in catalogue.labs_of(panel):
         limits += _limits_on(orders, lab, catalogue)
 
-    tightness, skipped = _tighten(limits, misses)
+    tightness, is_held = _tighten(limits, misses)
     while len(labs := _labs_named(limits, tightness)) > max_labs:
-        least_useful = max(labs, key=lambda lab: _gain_without(lab, limits, tightness, misses))
+        least_useful = max(labs, key=lambda lab: _gain_without(lab, limits, tightness, is_held, misses))
         limits = [limit for limit in limits if limit.lab is None or limit.lab in set(labs) - {least_useful}]
-        tightness, skipped = _tighten(limits, misses)
+        tightness, is_held = _tighten(limits, misses)
 
     steps: list[Step] = []
-    for setting, chosen in zip(TOLERATED[skipped > 0], tightness[skipped > 0], strict=True):
+    for setting, chosen in zip(TOLERATED[is_held], tightness[is_held], strict=True):
         rule = _rule(limits, chosen, catalogue)
         if not steps or rule != steps[-1].rule:
             steps.append(Step(float(setting), rule))
@@ -114,18 +115,22 @@ def search_rules(orders: Orders, panel: str, catalogue: Catalogue, max_labs: int
 def _limits_on(orders: Orders, lab: str, catalogue: Catalogue) -> list[_Limit]:
     """Make a lab's lower and upper limit, with round values that are spread over its results."""
     column = catalogue.names.index(lab)
-    is_recent = orders.hours[:, column] < _LONGEST_HOURS - SLACK_HOURS
-    if not is_recent.any():
+    is_ordered = orders.ordered[:, column]
+    if not is_ordered.any():
         return []
     values, width = orders.last[:, column], float(catalogue.width[0, column])
     round_steps = np.outer([1, 5], 10.0 ** np.arange(-8, 8)).ravel()
     step = round_steps[np.abs(np.log(round_steps / (width / 10))).argmin()]
-    choices = np.unique(np.round(np.round(np.quantile(values[is_recent], _QUANTILES) / step) * step, 8))
-    at_least = np.searchsorted(choices, values + step / 1000, "right")
-    at_most = len(choices) - np.searchsorted(choices, values - step / 1000)
+    quantiles = np.quantile(values[is_ordered], [_CUT_OFF, 1 - _CUT_OFF])
+    lows, highs = (np.unique(np.round(np.round(each / step) * step, 8)) for each in quantiles)
+    # A range that left out the most normal results would fit chance, or puzzle whoever had to approve it.
+    middle = catalogue.middle[SEXES.index("unknown"), column]
+    lows, highs = lows[lows <= middle], highs[highs >= middle]
+    at_least = np.searchsorted(lows, values + step / 1000, "right")
+    at_most = len(highs) - np.searchsorted(highs, values - step / 1000)
     return [
-        _Limit(lab, "min", choices, at_least * is_recent),
-        _Limit(lab, "max", choices[::-1], at_most * is_recent),
+        _Limit(lab, "min", lows, np.where(is_ordered, at_least, len(lows))),
+        _Limit(lab, "max", highs[::-1], np.where(is_ordered, at_most, len(highs))),
     ]
 
 
@@ -136,11 +141,12 @@ def _tighten(limits: Sequence[_Limit], misses: np.ndarray) -> tuple[np.ndarray, 
     root of the orders that it gives up, since taking the largest gain first would give up too many.
 
     Returns:
-        (settings, limits) how many of each limit's choices an order must pass, and (settings,) how many
-        orders are then skipped.
+        (settings, limits) how many of each limit's choices an order must pass, and (settings,) whether
+        that rule is worth holding.
     """
     passed = np.stack([limit.passed for limit in limits])
-    tightness, skipped = np.zeros((len(TOLERATED), len(limits)), int), np.zeros(len(TOLERATED), int)
+    tightness, is_held = np.zeros((len(TOLERATED), len(limits)), int), np.zeros(len(TOLERATED), bool)
+    fewest = max(_FEWEST_SKIPPED, _LEAST_SHARE * len(misses))
     # One histogram serves all limits, since each has its own row of cells.
     size = max(len(limit.choices) for limit in limits) + 1
     first_cell = size * np.arange(len(limits))[:, None]
@@ -153,7 +159,7 @@ def _tighten(limits: Sequence[_Limit], misses: np.ndarray) -> tuple[np.ndarray, 
     current = np.zeros(len(limits), int)
     orders, prevented = given_up(np.ones_like(misses)), given_up(misses)
     for position in reversed(range(len(TOLERATED))):
-        while len(misses):
+        while len(misses) >= fewest:
             gain = prevented - TOLERATED[position] * orders - _NEW_LIMIT_COST * (current == 0)[:, None]
             merit = np.where(is_choice & (orders > 0), gain / np.sqrt(np.maximum(orders, 1)), 0)
             limit, choice = np.unravel_index(merit.argmax(), merit.shape)
@@ -164,25 +170,26 @@ def _tighten(limits: Sequence[_Limit], misses: np.ndarray) -> tuple[np.ndarray, 
             passed, misses = passed[:, is_kept], misses[is_kept]
             orders, prevented = given_up(np.ones_like(misses)), given_up(misses)
         # A rule that loses on the whole is no rule, even where no single limit can mend it.
-        is_worthwhile = misses.sum() < TOLERATED[position] * len(misses)
-        tightness[position], skipped[position] = current, len(misses) * is_worthwhile
-    return tightness, skipped
+        if len(misses) < fewest or misses.sum() >= TOLERATED[position] * len(misses):
+            break
+        tightness[position], is_held[position] = current, True
+    return tightness, is_held
 
 
 def _labs_named(limits: Sequence[_Limit], tightness: np.ndarray) -> list[str]:
-    """List the labs that the tightest rule names, which include those of every other."""
-    named = (limit.lab for limit, chosen in zip(limits, tightness[0], strict=True) if chosen)
+    """List the labs that any rule names."""
+    named = (limit.lab for limit, chosen in zip(limits, tightness.T, strict=True) if chosen.any())
     return [lab for lab in dict.fromkeys(named) if lab]
 
 
-def _gain_without(lab: str, limits: Sequence[_Limit], tightness: np.ndarray, misses: np.ndarray) -> float:
-    """Sum what the rules of the usual settings would gain without their limits on a lab."""
+def _gain_without(lab: str, limits: Sequence[_Limit], tightness: np.ndarray, is_held: np.ndarray, misses: np.ndarray) -> float:
+    """Sum what the rules would gain without their limits on a lab, relative to each one's setting."""
     passed = np.stack([limit.passed for limit in limits])
     is_other = np.array([limit.lab != lab for limit in limits])
     gain = 0.0
-    for setting, chosen in zip(TOLERATED[_USUAL_SETTINGS], tightness[_USUAL_SETTINGS], strict=True):
+    for setting, chosen in zip(TOLERATED[is_held], tightness[is_held], strict=True):
         is_skipped = (passed >= (chosen * is_other)[:, None]).all(axis=0)
-        gain += float((setting - misses[is_skipped]).sum())
+        gain += float((1 - misses[is_skipped] / setting).sum())
     return gain
 
 
