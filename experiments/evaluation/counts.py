@@ -165,3 +165,11 @@ def trace_decisions(replay: Replay, policy: Policy, setting: float) -> pd.DataFr
     # Each column's parts are dropped as it is joined, to keep the peak of memory low.
     joined = {name: np.concatenate(columns.pop(name))[order] for name in list(columns)}
     return pd.DataFrame(joined, copy=False)
+
+
+def by_draw(replay: Replay, trace: pd.DataFrame, column: str) -> np.ndarray:
+    """Spread a true or false column of a trace into (draws, labs), with false for whatever was not decided."""
+    by_row = np.zeros(replay.record.ordered.shape, bool)
+    by_row[trace["row"].to_numpy(), trace["lab"].to_numpy()] = trace[column].to_numpy()
+    # The record's rows follow a blank one.
+    return by_row[1:]

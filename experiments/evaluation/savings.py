@@ -1,9 +1,26 @@
 """What omitted labs really save. A panel is billed whole, and a tube or needle serves every test in it."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from ...cohorts import Cohort
 from ..config.savings import Savings, tubes_serving_as
+
+
+class _Spared(NamedTuple):
+    """What each draw does without."""
+
+    panels: np.ndarray
+    """(draws, panels)"""
+    tubes: np.ndarray
+    """(draws, tubes)"""
+    all_omitted: np.ndarray
+    """(draws,) whether every lab of the draw is omitted."""
+    needles: np.ndarray
+    """(draws,)"""
+    in_tube: np.ndarray
+    """(panels, tubes) whether the panel is run on the tube."""
 
 
 def saved_by_draw(episodes: Cohort, omitted: np.ndarray, savings: Savings) -> dict[str, np.ndarray]:
@@ -19,6 +36,45 @@ def saved_by_draw(episodes: Cohort, omitted: np.ndarray, savings: Savings) -> di
         omitted. `panels` and their `money` count if none of the panel's labs was checked. `tubes` and their
         `millilitres` count if no test needed the tube, and `needles` if no blood test at all was left.
     """
+    spared = _spared(episodes, omitted, savings)
+    return {
+        "tests": omitted.sum(axis=1),
+        "panels": spared.panels.sum(axis=1),
+        "tubes": spared.tubes.sum(axis=1),
+        "draws": spared.all_omitted,
+        "needles": spared.needles,
+        "money": spared.panels @ _prices(episodes, savings),
+        "millilitres": spared.tubes @ _volumes(savings),
+    }
+
+
+def saved_by_panel(episodes: Cohort, omitted: np.ndarray, savings: Savings) -> dict[str, np.ndarray]:
+    """Divide what `saved_by_draw` counts among the omitted panels, in equal parts where they share it.
+
+    Returns:
+        The (draws, panels) `panels`, `needles`, `millilitres` and `money`.
+    """
+    spared = _spared(episodes, omitted, savings)
+    panels = spared.panels.astype(float)
+    sharing_needle, sharing_tube = panels.sum(axis=1, keepdims=True), panels @ spared.in_tube
+    millilitres_each = spared.tubes * _volumes(savings) / np.maximum(sharing_tube, 1)
+    return {
+        "panels": panels,
+        "needles": panels * spared.needles[:, None] / np.maximum(sharing_needle, 1),
+        "millilitres": panels * (millilitres_each @ spared.in_tube.T),
+        "money": panels * _prices(episodes, savings),
+    }
+
+
+def _prices(episodes: Cohort, savings: Savings) -> np.ndarray:
+    return np.array([savings.prices[panel] for panel in episodes.catalogue.panels])
+
+
+def _volumes(savings: Savings) -> np.ndarray:
+    return np.array([tube.millilitres for tube in savings.tubes.values()])
+
+
+def _spared(episodes: Cohort, omitted: np.ndarray, savings: Savings) -> _Spared:
     catalogue, tubes = episodes.catalogue, savings.tubes
     panels_in = {name: tube.panels for name, tube in tubes.items()}
     in_panel = catalogue.in_panel.astype(np.float32)
@@ -36,12 +92,4 @@ def saved_by_draw(episodes: Cohort, omitted: np.ndarray, savings: Savings) -> di
     still_needed = (checked_by_panel @ in_tube > 0) | (left @ needs_tube > 0)
     saved_tubes = (ordered_by_panel @ in_tube > 0) & ~still_needed
     all_omitted = ordered.any(axis=1) & ~checked_by_panel.any(axis=1)
-    return {
-        "tests": omitted.sum(axis=1),
-        "panels": saved_panels.sum(axis=1),
-        "tubes": saved_tubes.sum(axis=1),
-        "draws": all_omitted,
-        "needles": all_omitted & ~left.any(axis=1),
-        "money": saved_panels @ np.array([savings.prices[panel] for panel in catalogue.panels]),
-        "millilitres": saved_tubes @ np.array([tube.millilitres for tube in tubes.values()]),
-    }
+    return _Spared(saved_panels, saved_tubes, all_omitted, all_omitted & ~left.any(axis=1), in_tube)
