@@ -34,7 +34,7 @@ _ALGORITHMS = {
 class StockOptions(Settings):
     """The config keys of `StockAgent`."""
 
-    name: Literal["PPO", "A2C", "DQN", "RecurrentPPO", "MaskablePPO"] = "PPO"
+    model: Literal["PPO", "A2C", "DQN", "RecurrentPPO", "MaskablePPO"] = "PPO"
     steps: int = Field(default=100_000, ge=1)
     """Draws to train on, rounded up to whole rollouts."""
     environments: int = Field(default=128, ge=1)
@@ -64,7 +64,7 @@ class StockAgent(Policy):
         self._player = ExternalPolicy(layout, self.model)
 
     def _model(self, device: str) -> BaseAlgorithm:
-        name, env = self.options.name, _Spaces(self.layout)
+        name, env = self.options.model, _Spaces(self.layout)
         package, network = _ALGORITHMS[name]
         if not find_spec(package):
             raise DrawlessError(f"{name} needs the `benchmark` extra: pip install 'drawless[benchmark]'")
