@@ -1,30 +1,29 @@
-"""Stable-Baselines3 agents that start as the best myopic policy and learn what it overlooks."""
+"""Stable-Baselines3 agents that start as the best myopic policy and learn what it overlooks.
 
-import copy
+The library is imported only to train one, so that opening a run for advice does not wait for it.
+"""
+
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
 from pydantic import Field
-from stable_baselines3 import A2C, DQN, PPO
-from stable_baselines3.common.base_class import BaseAlgorithm
-from stable_baselines3.common.logger import Logger
-from torch.nn.utils import parameters_to_vector
 
 from ...common.errors import DrawlessError
 from ...common.settings import Settings
 from ...common.store import read_weights, save_weights
 from ...envs import Layout, Observation
-from ...envs.sb3 import LabReductionVecEnv
 from ...predictors import Fitting, Memory
 from ..base import Policy, PolicyTrainingData
 from ..baselines.one_step import break_even, expected_gain
-from ..rollout import RolloutStep, reward, sum_by_stay
 from ..thresholds import best_for_return
-from .learning_curve import RETURN_TAG, LearningCurve
-from .networks import Q_UNIT, OmissionValueNet, SharedActorCritic, SharedQ, lab_features, require_finite
-from .per_lab_reward import PerLabRewardWrapper, training_rewards
+from .networks import Q_UNIT, OmissionValueNet, lab_features
+
+if TYPE_CHECKING:
+    from stable_baselines3.common.base_class import BaseAlgorithm
+
+    from .per_lab_reward import PerLabRewardWrapper
 
 _ON_POLICY: dict[str, Any] = {"gae_lambda": 0.95, "ent_coef": 0.01}
 
@@ -78,7 +77,7 @@ class Agent(Policy):
         self.omission_net = OmissionValueNet.for_labs(layout, self.options.width)
         self.from_costs, self.shift = False, 0.0
 
-    def algorithm(self, env: PerLabRewardWrapper, common: dict[str, Any]) -> BaseAlgorithm:
+    def algorithm(self, env: "PerLabRewardWrapper", common: dict[str, Any]) -> "BaseAlgorithm":
         """Make the Stable-Baselines3 algorithm that trains `omission_net`.
 
         Args:
@@ -109,6 +108,12 @@ class Agent(Policy):
 
     def fit(self, training_data: PolicyTrainingData, fitting: Fitting) -> None:
         """Tune the warm start, train on the cross-fitted stays, and keep the best checkpoint."""
+        from stable_baselines3.common.logger import Logger
+
+        from ...envs.sb3 import LabReductionVecEnv
+        from .checkpoints import Checkpoints
+        from .per_lab_reward import PerLabRewardWrapper
+
         self.from_costs = training_data.stopping.predictor.forecasts_costs
         guarded = training_data.guard(self)
         best_setting, _ = best_for_return(training_data.stopping, guarded)
@@ -126,7 +131,7 @@ class Agent(Policy):
         except TypeError as error:
             raise DrawlessError(f"algorithm: {error}") from error
         model.set_logger(Logger(None, []))
-        checkpoints = Checkpoints(self, training_data, fitting, env.envs_per_stay)
+        checkpoints = Checkpoints(self, self.omission_net, training_data, fitting, env.envs_per_stay)
         model.learn(self.options.steps * env.envs_per_stay, checkpoints, log_interval=None)  # pyright: ignore[reportArgumentType]
         self.omission_net.load_state_dict(checkpoints.best_weights)
         self.omission_net.cpu()
@@ -144,48 +149,17 @@ class Agent(Policy):
         self.omission_net.load_state_dict(weights)
 
 
-class Checkpoints(LearningCurve):
-    """A learning curve that also keeps the agent's best weights."""
-
-    agent: Agent
-
-    def __init__(self, agent: Agent, data: PolicyTrainingData, fitting: Fitting, envs_per_stay: int) -> None:
-        super().__init__(agent, data, fitting, envs_per_stay)
-        self.best_return, self.best_weights = -np.inf, {}
-
-    def _on_rollout_start(self) -> None:
-        require_finite(parameters_to_vector(self.agent.omission_net.parameters()))
-        super()._on_rollout_start()
-
-    def measure(self, steps: int) -> None:
-        """Log the guarded agent's returns and omissions, and keep the weights of its best training return."""
-        replay = self.data.stopping
-
-        def count(step: RolloutStep) -> np.ndarray:
-            outcomes, share = step.omission_outcomes, self.agent.options.expected_share
-            rewards = training_rewards(replay, step.observation, outcomes, step.omitted, share)
-            by_lab = np.stack([rewards, step.ordered, step.omitted, step.omitted * outcomes["wrong_call"]])
-            return np.column_stack([reward(replay, step), *by_lab.sum(axis=2)])
-
-        means = sum_by_stay(replay, self.data.guard(self.agent), [0], count).mean(axis=0)[0]
-        mean_return, training_return, ordered, omitted, wrong = means.tolist()
-        self.log(RETURN_TAG, mean_return, steps)
-        self.log("held_out/training_return", training_return, steps)
-        self.log("held_out/reduction", omitted / ordered, steps)
-        if omitted:
-            self.log("held_out/wrong_calls", wrong / omitted, steps)
-        if training_return > self.best_return:
-            self.best_return = training_return
-            self.best_weights = copy.deepcopy(self.agent.omission_net.state_dict())
-
-
 class Ppo(Agent):
     """An agent trained by proximal policy optimisation."""
 
     Options = ActorOptions
 
-    def algorithm(self, env: PerLabRewardWrapper, common: dict[str, Any]) -> BaseAlgorithm:
+    def algorithm(self, env: "PerLabRewardWrapper", common: dict[str, Any]) -> "BaseAlgorithm":
         """Make PPO, with short rollouts that are each used once."""
+        from stable_baselines3 import PPO
+
+        from .shared_policies import SharedActorCritic
+
         head = {"omission_net": self.omission_net, "temperature": self.options.temperature}
         defaults: dict[str, Any] = {"n_steps": 16, "batch_size": 2 * env.num_envs, "n_epochs": 1}
         return PPO(SharedActorCritic, env, policy_kwargs=head, **_ON_POLICY | defaults | common)
@@ -196,8 +170,12 @@ class A2c(Agent):
 
     Options = ActorOptions
 
-    def algorithm(self, env: PerLabRewardWrapper, common: dict[str, Any]) -> BaseAlgorithm:
+    def algorithm(self, env: "PerLabRewardWrapper", common: dict[str, Any]) -> "BaseAlgorithm":
         """Make A2C, with Adam and normalised advantages."""
+        from stable_baselines3 import A2C
+
+        from .shared_policies import SharedActorCritic
+
         head = {"omission_net": self.omission_net, "temperature": self.options.temperature}
         defaults: dict[str, Any] = {"n_steps": 5, "normalize_advantage": True, "use_rms_prop": False}
         return A2C(SharedActorCritic, env, policy_kwargs=head, **_ON_POLICY | defaults | common)
@@ -209,8 +187,12 @@ class Dqn(Agent):
     Options = DqnOptions
     action_modes = ("panels",)
 
-    def algorithm(self, env: PerLabRewardWrapper, common: dict[str, Any]) -> BaseAlgorithm:
+    def algorithm(self, env: "PerLabRewardWrapper", common: dict[str, Any]) -> "BaseAlgorithm":
         """Make DQN, with constant exploration and rewards in units of `Q_UNIT`."""
+        from stable_baselines3 import DQN
+
+        from .shared_policies import SharedQ
+
         env.reward_unit = Q_UNIT
         defaults = {
             "buffer_size": 100_000,

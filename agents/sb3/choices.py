@@ -22,7 +22,8 @@ from ...predictors.reward import OmissionOutcomes
 from ..base import Policy, PolicyTrainingData
 from ..rollout import roll_out
 from .learning_curve import LearningCurve
-from .networks import OmissionValueNet, SharedActorCritic
+from .networks import OmissionValueNet
+from .shared_policies import SharedActorCritic
 
 _ROLLOUT_STEPS = 16
 

@@ -8,13 +8,15 @@ from stable_baselines3.common.callbacks import BaseCallback
 
 from ...common.errors import DrawlessError
 from ...envs import Layout, Observation
-from ...predictors import Memory
+from ...predictors import Fitting, Memory
 from ...predictors.reward import OmissionOutcomes
+from ..base import PolicyTrainingData
 from ..baselines.task_thresholds import p_important
+from ..rollout import roll_out
+from ..thresholds import CHECK_EVERYTHING
 from .choices import ChoiceAgent, ChoiceOptions, ChoiceWrapper
 from .networks import lab_features
 
-_FIRST_MULTIPLIER = 30.0
 _LEAST_CHANCE = 1e-6
 
 
@@ -36,7 +38,7 @@ class LagrangianPpo(ChoiceAgent):
 
     Options = LagrangianOptions
     temperature, epochs = 0.2, 1
-    term_weights = np.array([1, -_FIRST_MULTIPLIER], np.float32)
+    term_weights = np.array([1, -1], np.float32)
 
     def __init__(self, layout: Layout, options: Any = None, seed: int = 0) -> None:
         if layout.task.cost_limit is None or layout.by_panel:
@@ -48,6 +50,19 @@ class LagrangianPpo(ChoiceAgent):
     def multiplier(self) -> float:
         """The tests that the agent would rather check than hide one important result."""
         return -float(self.term_weights[1])
+
+    @multiplier.setter
+    def multiplier(self, value: float) -> None:
+        self.term_weights = np.array([1, -value], np.float32)
+
+    def fit(self, training_data: PolicyTrainingData, fitting: Fitting) -> None:
+        """Start the multiplier where the forecast alone would just keep the limit, and then train."""
+        replay = training_data.stopping
+        steps = roll_out(replay, self, [CHECK_EVERYTHING])
+        chances = np.sort(np.concatenate([p_important(step.observation)[step.ordered] for step in steps]))
+        affordable = np.searchsorted(chances.cumsum(dtype=float), self.limit * len(replay.steps))
+        self.multiplier = 1 / max(chances.take(affordable, mode="clip"), _LEAST_CHANCE)
+        super().fit(training_data, fitting)
 
     def features(self, observation: Observation, memory: Memory) -> np.ndarray:
         """Compute the (stays, labs, features). The warm start is the log of the saving over its price."""
@@ -80,7 +95,6 @@ class DualAscent(BaseCallback):
         cost = float(np.mean(self.env.mean_costs) * self.env.venv.replay.steps.mean())
         self.env.mean_costs.clear()
         excess = np.clip((cost - self.limit) / max(self.limit, _LEAST_CHANCE), -1, 1)
-        multiplier = self.agent.multiplier * np.exp(self.agent.options.multiplier_rate * excess)
-        self.agent.term_weights = np.array([1, -multiplier], np.float32)
+        self.agent.multiplier *= np.exp(self.agent.options.multiplier_rate * excess)
         self.logger.record("train/cost", cost)
-        self.logger.record("train/multiplier", multiplier)
+        self.logger.record("train/multiplier", self.agent.multiplier)

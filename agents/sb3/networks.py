@@ -1,12 +1,9 @@
 """The agents' network: one small head, shared by the labs, that corrects a warm start."""
 
-import copy
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import torch
-from stable_baselines3.common.policies import ActorCriticPolicy
-from stable_baselines3.dqn.policies import DQNPolicy, QNetwork
 from torch import Tensor, nn
 
 from ...common.errors import DrawlessError
@@ -153,18 +150,6 @@ class Extractor(nn.Module):
         return self.critic(flat.unflatten(1, (-1, self.omission_net.features)))
 
 
-class SharedActorCritic(ActorCriticPolicy):
-    """The Stable-Baselines3 policy of PPO and A2C, whose actor is the agent's `OmissionValueNet`."""
-
-    def __init__(self, *args: Any, omission_net: OmissionValueNet, temperature: float, **kwargs: Any) -> None:
-        self._parts = omission_net, temperature
-        super().__init__(*args, ortho_init=False, **kwargs)
-        self.action_net = self.value_net = nn.Identity()  # pyright: ignore[reportAttributeAccessIssue]
-
-    def _build_mlp_extractor(self) -> None:
-        self.mlp_extractor = Extractor(*self._parts)  # pyright: ignore[reportAttributeAccessIssue]
-
-
 class Dueling(nn.Module):
     """A Q-network in which an action's value is the state's, plus the gain from what the action omits."""
 
@@ -177,18 +162,3 @@ class Dueling(nn.Module):
         features = flat.unflatten(1, (-1, self.omission_net.features))
         action_gains = self.omission_net.of_actions(features)
         return (self.critic(features) + action_gains - action_gains.amax(1, keepdim=True)) / Q_UNIT
-
-
-class SharedQ(DQNPolicy):
-    """The Stable-Baselines3 policy of DQN, whose Q-network is built on the agent's `OmissionValueNet`."""
-
-    def __init__(self, *args: Any, omission_net: OmissionValueNet, **kwargs: Any) -> None:
-        # The first network that is made learns; the second is its target.
-        self._omission_nets = iter([omission_net, copy.deepcopy(omission_net)])
-        super().__init__(*args, net_arch=[], **kwargs)
-
-    def make_q_net(self) -> QNetwork:
-        """Make the learning network on the first call, and its target on the second."""
-        network = super().make_q_net()
-        network.q_net = nn.Sequential(Dueling(next(self._omission_nets))).to(self.device)
-        return network

@@ -11,7 +11,7 @@ from matplotlib.ticker import EngFormatter
 from ...cohorts.cohort import SYNTHETIC
 from ..config.benchmark import FLOOR
 from ..stored.results import StoredResults
-from .page import Block, Chart, Section, Table, write_report
+from .page import Block, Caution, Chart, Section, Table, write_report
 from .style import INDIGO, OLIVE, PALETTE, TEAL, WINE, legend_below, subplots
 
 Row = Mapping[Any, Any]
@@ -38,8 +38,8 @@ def write_benchmark_report(results: StoredResults, folder: Path) -> None:
     provenance, tables = results.config.provenance, results.tables
     assert provenance, "a saved config has one"
     tasks = tables["tasks"].to_dict("records")
-    answer: list[Block] = [_answer(results, task) for task in tasks]
-    answer.append(_judged_on(results))
+    answer: list[Block] = [*map(Caution, _cautions(results))]
+    answer += [*(_answer(results, task) for task in tasks), _judged_on(results)]
     if len(tables["overall"]):
         caption = "The policies that play several tasks: the interquartile mean of all their runs' scores."
         answer.append(Table("overall", tables["overall"], caption, decimals={"score": 2}))
@@ -56,7 +56,7 @@ def benchmark_summary(results: StoredResults) -> list[str]:
     for name in ("score", "mean_return", "mean_cost"):
         shown[name.replace("_", " ")] = [_estimate(row, name, "z.2f") for row in standings.to_dict("records")]
     answers = [_answer(results, task) for task in results.tables["tasks"].to_dict("records")]
-    return [_judged_on(results), "", shown.to_string(index=False), "", *answers, ""]
+    return [_judged_on(results), *_cautions(results), "", shown.to_string(index=False), "", *answers, ""]
 
 
 def _estimate(row: Row, name: str, form: str) -> str:
@@ -69,10 +69,13 @@ def _estimate(row: Row, name: str, form: str) -> str:
 
 def _judged_on(results: StoredResults) -> str:
     patients = results.tables["tasks"]["test_patients"].iloc[0]
-    text = f"From {patients:,} test patients and {results.config.seeds} seed(s), with 95% intervals."
-    if patients < _FEW_PATIENTS:
-        text += " That is few patients: draw no conclusion from the order of the policies."
-    return text
+    return f"From {patients:,} test patients and {results.config.seeds} seed(s), with 95% intervals."
+
+
+def _cautions(results: StoredResults) -> list[str]:
+    if results.tables["tasks"]["test_patients"].min() >= _FEW_PATIENTS:
+        return []
+    return ["There are few test patients: draw no conclusion from the order of the policies."]
 
 
 def _rows(frame: pd.DataFrame, **values: str) -> pd.DataFrame:

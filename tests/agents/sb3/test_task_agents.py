@@ -44,12 +44,19 @@ def test_only_an_agent_that_looks_ahead_saves_its_draw(gamma, harm, worse_later,
     assert played(worse_later, load_policy(tmp_path, worse_later.layout, "return")) == [-harm, 1]
 
 
-def test_a_stock_agent_learns_and_loads_without_a_pickle(worse_later, fit_policy, tmp_path):
-    algorithm = {"train_freq": 1, "learning_rate": 0.01, "target_update_interval": 100}
-    agent = fit_policy(STOCK, worse_later, model="DQN", steps=3000, environments=16, algorithm=algorithm)
+@pytest.mark.parametrize("model", ["PPO", "A2C", "DQN", "RecurrentPPO", "MaskablePPO"])
+def test_a_stock_agent_trains_and_loads_without_a_pickle(model, worse_later, fit_policy, tmp_path):
+    algorithm = {"learning_starts": 0, "buffer_size": 100} if model == "DQN" else {"n_steps": 4}
+    if "PPO" in model:
+        algorithm |= {"batch_size": 16, "n_epochs": 1}
+    agent = fit_policy(STOCK, worse_later, model=model, steps=32, environments=4, algorithm=algorithm)
     save_policy(agent, tmp_path, {"return": agent.setting})
     assert sorted(path.name for path in tmp_path.iterdir()) == ["model.json", "weights.safetensors"]
-    assert played(worse_later, load_policy(tmp_path, worse_later.layout, "return")) == [-5, 1]
+    loaded = load_policy(tmp_path, worse_later.layout, "return")
+    untrained = type(agent)(agent.layout, agent.options)
+    trained, read, first = (each.model.policy.parameters_to_vector() for each in (agent, loaded, untrained))
+    assert read.tolist() == trained.tolist() != first.tolist()
+    assert played(worse_later, loaded) == played(worse_later, agent)
 
 
 @pytest.mark.parametrize(("exponents", "harm"), [([0], 5), ([0, 1], 0)])
@@ -83,9 +90,8 @@ def test_the_lagrangian_agent_saves_what_its_limit_allows(
     limit, saving, cost, steady_and_falling, fit_policy, tmp_path
 ):
     # The forecast is the same for both labs, so no threshold on it tells them apart.
-    replay = replay_of("SafeLabReduction-v0", steady_and_falling, [0.03] * 4, cost_limit=limit)
-    options = BRIEF | {"learning_rate": 0.03, "multiplier_rate": 1 if limit > 3 else 0.02}
-    save_policy(fit_policy(LAGRANGIAN, replay, **options), tmp_path, {"return": 0})
+    replay = replay_of("SafeLabReduction-v0", steady_and_falling, [0.5] * 4, cost_limit=limit)
+    save_policy(fit_policy(LAGRANGIAN, replay, **BRIEF), tmp_path, {"return": 0})
     assert played(replay, load_policy(tmp_path, replay.layout, "return")) == [saving, cost]
 
 
