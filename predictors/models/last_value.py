@@ -1,7 +1,7 @@
 """The simplest rival: the next result is the last seen one, and matters the nearer that lies to a bound."""
 
 import numpy as np
-from scipy.special import expit
+import torch
 
 from ...cohorts import Catalogue, Cohort
 from ..base import Memory, Prediction, Predictor
@@ -9,6 +9,11 @@ from ..record import PredictorInput, Record
 from ..training import Fitting
 from .history import measure_scales
 from .neural import mean_and_spread
+
+
+def logistic(x: np.ndarray) -> np.ndarray:
+    """Apply the logistic function. Torch's is used, since importing SciPy would slow every command."""
+    return torch.sigmoid(torch.from_numpy(x)).numpy()
 
 
 def beyond_range(values: np.ndarray, sex: np.ndarray, catalogue: Catalogue) -> np.ndarray:
@@ -49,4 +54,4 @@ class LastValue(Predictor):
         """Repeat the last seen value, with a necessity that falls with its distance from the nearer bound."""
         scale = self.arrays["fixed"] + self.arrays["relative"] * known.last
         distance = beyond_range(known.last, known.sex, self.catalogue) / scale * known.seen
-        return Prediction(1 / (1 + np.abs(distance)), expit(2 * distance), known.last), memory
+        return Prediction(1 / (1 + np.abs(distance)), logistic(2 * distance), known.last), memory

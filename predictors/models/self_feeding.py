@@ -3,7 +3,6 @@
 import numpy as np
 import torch
 from pydantic import Field
-from scipy.special import expit
 from torch import Tensor, nn
 from torch.nn.functional import softplus
 
@@ -12,7 +11,7 @@ from ..base import Memory, Prediction
 from ..record import PredictorInput, Record, TrainingBatch
 from ..training import Fitting, Training
 from .backbone import LstmBackbone
-from .last_value import beyond_range
+from .last_value import beyond_range, logistic
 from .lstm import Demographics
 from .neural import NeuralPredictor, masked_mean
 
@@ -140,7 +139,7 @@ class SelfFeeding(NeuralPredictor[SelfFeedingNetwork]):
 
         half = self.catalogue.width[known.sex] / 2
         value = self.catalogue.middle[known.sex] + centred[0].cpu().numpy() * half
-        p_abnormal = expit(4 * beyond_range(value, known.sex, self.catalogue) / half)
+        p_abnormal = logistic(4 * beyond_range(value, known.sex, self.catalogue) / half)
         prediction = Prediction(logits[0].sigmoid().cpu().numpy(), p_abnormal, value)
         return prediction, [centred[0], torch.ones_like(started), *value_state, *check_state]
 

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from drawless.agents import Guards
-from drawless.agents.movement import RecentResults
 from drawless.cohorts import DataSettings, load_cohort, split
 from drawless.envs import Observation, Replay, Rules
+from drawless.envs.movement import RecentResults
 from drawless.predictors import Fitting, Reward, predictor_kind
 from drawless.predictors.models.history import History, measure_scales
 from drawless.predictors.record import Record
