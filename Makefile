@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: install demo test lint docs benchmark weights
+.PHONY: install demo test lint docs benchmark weights pretrained
 
 install: $(INSTALLED)
 
@@ -38,3 +38,9 @@ weights: install
 	rm -rf build/shipped
 	$(BIN)/drawless run envs/shipped/config.yaml --out build/shipped
 	cd build/shipped/models/seed-0/lstm && cp weights.safetensors $(CURDIR)/envs/shipped/
+
+# DATA is a folder of the open data. With NETWORKS=pretrained, only the policies are tuned anew.
+pretrained: install
+	$(if $(DATA),,$(error Give the folder of the open data, as in `make pretrained DATA=data`))
+	rm -rf build/pretrained
+	$(BIN)/python -m drawless.experiments.pipeline.pretraining "$(DATA)" build/pretrained --networks "$(NETWORKS)" $(ARGS)

@@ -1,8 +1,8 @@
 """An experiment's config and its sections."""
 
+from ...cohorts.savings import Savings
 from .config import BUILT_IN, Config, Provenance, advising_predictor, load_config, resolve, run_config
 from .risk import Risk
-from .savings import Savings
 from .studies import DailySettings, DeteriorationSettings, MortalitySettings, OrdersSettings
 
 __all__ = [

@@ -11,9 +11,10 @@ from ...agents import Guards, Policy, policy_kind
 from ...cohorts import DataSettings
 from ...cohorts.load import lasting_path
 from ...cohorts.memory_path import InMemory
+from ...cohorts.savings import Savings
 from ...common.errors import DrawlessError
 from ...common.overrides import Raw, changed, merged, parse_yaml, validated
-from ...common.paths import RunPaths
+from ...common.paths import RunPaths, lasting_run
 from ...common.settings import Settings, unknown
 from ...common.store import reading
 from ...envs import Rules
@@ -21,7 +22,6 @@ from ...envs.loading import saved_config
 from ...predictors import Reward, Training, predictor_kind
 from .labs import with_added_labs_by_name, with_labs_spelled_out
 from .risk import Risk
-from .savings import Savings
 from .specs import PredictorSpec, Spec, resolve_specs, with_classes_named
 from .studies import DeteriorationSettings, MortalitySettings, OrdersSettings
 
@@ -60,12 +60,16 @@ class Provenance(Settings):
     """How many such patients are judged all the same, as `--split all` asks on a run's own source."""
     fitted_patients_unknown: bool = False
     """Whether some such patients cannot be recognised, because a format 1 run's source is gone."""
+    fitted_on: tuple[str, ...] = ()
+    """The names of the sources that a portable run was fitted on. Runs that use it unchanged keep them."""
+    portable: bool = False
+    """Whether the run, like `pretrained`, has no source of its own and decides any data's own labs."""
 
 
 class Config(Settings):
     """An experiment's settings, with every default filled in. docs/configs.md explains each key."""
 
-    study: Literal["reduction", "paper", "mortality", "deterioration", "orders"] = "reduction"
+    study: Literal["reduction", "paper", "stewardship", "mortality", "deterioration", "orders"] = "reduction"
     data: DataSettings = DataSettings()
     seed: int = Field(default=0, ge=0, lt=2**31)
     seeds: int = Field(default=1, ge=1, le=MAX_SEEDS)
@@ -79,12 +83,16 @@ class Config(Settings):
     reward: Reward = Reward()
     guards: Guards = Guards()
     target_reduction: float = Field(default=0.2, gt=0, lt=1)
+    target_metric: Literal["reduction", "panels_avoided", "cost_avoided"] = "reduction"
     risk: Risk = Risk()
     threshold_step: float | None = Field(default=None, ge=0.002, le=1)
     savings: Savings = Savings()
     audit: bool = True
     folds: int = Field(default=2, ge=2, le=20)
+    fit_folds: tuple[str, ...] = ()
     start_from: str | None = None
+    fine_tune: bool = True
+    learn_labs: tuple[str, ...] = ()
     training: dict[str, Any] = Field(default_factory=dict)
     predictors: dict[str, SerializeAsAny[PredictorSpec]] = Field(default_factory=dict)
     policies: dict[str, SerializeAsAny[Spec]] = Field(default_factory=dict)
@@ -97,7 +105,17 @@ class Config(Settings):
     @property
     def compares_policies(self) -> bool:
         """Whether the run compares lab policies, and so is not a companion study."""
-        return self.study in ("reduction", "paper")
+        return self.study in ("reduction", "paper", "stewardship")
+
+    @property
+    def is_fixed(self) -> bool:
+        """Whether the predictors are an earlier run's, unchanged, so that all patients can be judged."""
+        return not self.fine_tune
+
+    @property
+    def cross_validates(self) -> bool:
+        """Whether each patient is judged at settings that the others chose, as with fixed predictors."""
+        return self.is_fixed and not (self.provenance and self.provenance.evaluates)
 
     @property
     def reads_outcomes(self) -> bool:
@@ -160,7 +178,7 @@ def load_config(source: str | Path | Mapping[str, Any], changes: Mapping[str, An
     return resolve(raw | {"provenance": None})
 
 
-def run_config(run: Path) -> Config:
+def run_config(run: str | Path) -> Config:
     """Read a stored run's config, with the meaning that it had when it was written."""
     raw, path = saved_config(run), RunPaths(run).config
     with reading(path):
@@ -208,12 +226,17 @@ def resolve(raw: Raw) -> Config:
     config = config.model_copy(update={"guards": with_labs_spelled_out(config.guards, config.data)})
 
     paths = {key: _absolute(getattr(config.data, key)) for key in ("path", "patients")}
-    update: Raw = {"data": config.data.model_copy(update=paths), "start_from": _absolute(config.start_from)}
+    start_from = config.start_from and lasting_run(config.start_from)
+    update: Raw = {"data": config.data.model_copy(update=paths), "start_from": start_from}
+    if config.is_fixed and not start_from:
+        raise DrawlessError("`fine_tune: false` needs `start_from`, the run whose predictors are used")
     if config.compares_policies:
         specs = resolve_specs(predictors, policies, config.reward, config.training, config.actions)
         update["predictors"], update["policies"] = specs
         for each in (config, *update["predictors"].values()):
             each.reward.require_known_labs(catalogue)
+        for name in set(config.fit_folds) - update["predictors"].keys():
+            raise DrawlessError(f"fit_folds: {unknown('predictor', name, list(update['predictors']))}")
     elif config.seeds > 1:
         raise DrawlessError(f"the {config.study} study runs one seed at a time: choose it with --set seed=N")
     return config.model_copy(update=update)

@@ -11,7 +11,7 @@ from ...common.paths import RISK_FILE
 from ...common.store import reading
 from ..config import Risk
 from .metrics import pooled_metrics
-from .risk import RATES, contradicted, growth_needed, patient_shares, tightest_limits
+from .risk import RATES, certify, contradicted, first_tested, growth_needed, patient_shares, tightest_limits
 
 
 class Certificate(BaseModel):
@@ -37,6 +37,10 @@ class BettingCertificate(Certificate):
     tightest_new_criticals_hidden: float | None
     tightest_changes_hidden: float | None
     tightest_important_hidden: float | None
+    certified_panels_avoided: float | None = None
+    tightest_reduction: float | None = None
+    """What the `tightest_` limits would certify, like `tightest_panels_avoided`."""
+    tightest_panels_avoided: float | None = None
 
 
 class RiskCheck(BaseModel):
@@ -62,26 +66,42 @@ class RiskCheck(BaseModel):
 
 
 def make_certificate(
-    patients: np.ndarray, certified: bool, risk: Risk, cross_fitted: int, cohort_patients: int
-) -> BettingCertificate:
-    """Record the result of a certification.
+    stopping: np.ndarray, calibration: np.ndarray, risk: Risk, cross_fitted: int, cohort_patients: int
+) -> tuple[int | None, BettingCertificate]:
+    """Certify the most saving setting that holds the risk, or else find the tightest risk that would pass.
 
     Args:
-        patients: (patients, counts) at the certified setting, or else at the first one tested.
-        certified: Whether a setting passed.
+        stopping: (patients, ascending settings, counts) of the patients who choose where the tests start.
+        calibration: The same of the patients who calibrate.
         risk: The limits and the confidence.
-        cross_fitted: How many of the patients fold models replayed.
+        cross_fitted: How many of those who calibrate were replayed by fold models.
         cohort_patients: The number of patients in the whole cohort.
+
+    Returns:
+        The position of the certified setting or None, and the record of it.
     """
-    tightest = {} if certified else tightest_limits(patients, risk)
-    growth = None if certified else growth_needed(patients, risk)
-    return BettingCertificate(
-        certified=certified,
-        certified_reduction=float(pooled_metrics(patients)["reduction"]) if certified else None,
-        calibration_patients=len(patients),
+    held = certify(stopping, calibration, risk)
+    tightest, growth, held_at_tightest = {}, None, None
+    if held is None:
+        at_start = calibration[:, first_tested(stopping, risk)]
+        tightest, growth = tightest_limits(at_start, risk), growth_needed(at_start, risk)
+        possible = {name: limit if limit < 1 else None for name, limit in tightest.items()}
+        if any(possible.values()) and tightest.get("wrong_calls", 0) < 1:
+            held_at_tightest = certify(stopping, calibration, risk.model_copy(update=possible))
+
+    def omitted(position: int | None, metric: str) -> float | None:
+        return None if position is None else float(pooled_metrics(calibration[:, position])[metric])
+
+    return held, BettingCertificate(
+        certified=held is not None,
+        certified_reduction=omitted(held, "reduction"),
+        certified_panels_avoided=omitted(held, "panels_avoided"),
+        calibration_patients=len(calibration),
         patients_needed=int(float(f"{growth * cohort_patients:.2g}")) if growth else None,
         method="betting",
         cross_fitted_patients=cross_fitted,
+        tightest_reduction=omitted(held_at_tightest, "reduction"),
+        tightest_panels_avoided=omitted(held_at_tightest, "panels_avoided"),
         **{f"tightest_{name}": tightest.get(name) for name in RATES},
     )
 

@@ -48,12 +48,19 @@ def patient_shares(patients: np.ndarray, name: str) -> np.ndarray:
     return counts[rate.part][had_any].astype(float) / counts[rate.whole][had_any]
 
 
-def first_tested(stopping: np.ndarray) -> int:
-    """Find the position of the lowest setting that omits something for most of the patients that any does.
+def first_tested(stopping: np.ndarray, risk: Risk) -> int:
+    """Find the position of the setting at which the tests start.
+
+    It is the lowest that omits anything. But wrong calls are measured only on patients who had a result
+    omitted, so with a limit on those it is the lowest that reaches most of the patients that any does.
 
     Args:
-        stopping: (patients, ascending settings, counts) of patients who do not calibrate.
+        stopping: (patients, ascending settings, counts) of patients who do not calibrate. Without a limit
+            on wrong calls there need be none.
+        risk: The limits.
     """
+    if not risk.wrong_calls:
+        return min(1, stopping.shape[1] - 1)
     reached = np.count_nonzero(counts_by_name(stopping)["omitted_results"], axis=0)
     return int(np.argmax(reached >= _REACH_AT_START * reached.max()))
 
@@ -67,7 +74,7 @@ def certify(stopping: np.ndarray, calibration: np.ndarray, risk: Risk) -> int | 
         risk: The limits and the confidence.
     """
     needed, certified = evidence_needed(1 - risk.confidence), None
-    for position in range(first_tested(stopping), calibration.shape[1]):
+    for position in range(first_tested(stopping, risk), calibration.shape[1]):
         for name, limit in risk.limits.items():
             if evidence_below(patient_shares(calibration[:, position], name), limit) < needed:
                 return certified

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...cohorts import Cohort
-from ..config.savings import Savings, tubes_serving_as
+from ...cohorts.savings import Savings, tubes_serving_as
 
 
 class _Spared(NamedTuple):

@@ -1,17 +1,18 @@
 """Choosing a policy's settings on the validation patients."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from ...agents import Policy
 from ...agents.thresholds import CHECK_EVERYTHING, candidates
 from ...envs import Replay
-from ..config import Risk
+from ..config import Risk, Savings
 from .certificate import Certificate, make_certificate
-from .counts import play_settings
+from .counts import SettingCounts, play_settings
 from .metrics import by_patient, pooled_metrics
-from .risk import certify, first_tested
 
 TUNED_FOR = ("reduction", "return", "risk")
 _FRONTIER = np.concatenate([np.arange(1, 21) / 40, np.arange(6, 10) / 10])
@@ -36,23 +37,61 @@ class TunedSettings(NamedTuple):
     certificate: Certificate | None
 
 
-def tune(data: TuningData, policy: Policy, target: float, risk: Risk) -> TunedSettings:
-    """Choose the settings for the target reduction, the best return, the stated risk and the frontier."""
+class Judged(NamedTuple):
+    """What a tuned policy did to the patients that it is judged on.
+
+    Attributes:
+        replay: Those patients.
+        policy: The policy, as the run stores it.
+        played: The counts of each stay, at each setting.
+        rows: The position in `played` of each of the `TunedSettings.settings`.
+        trace: Gives the table of `trace_decisions` at one of those settings, by its name.
+    """
+
+    replay: Replay
+    policy: Policy
+    played: SettingCounts
+    rows: dict[str, int]
+    trace: Callable[[str], pd.DataFrame]
+
+
+def settings_around(target: float, grid: np.ndarray, reached: np.ndarray) -> np.ndarray:
+    """Divide the step of `grid` in which the ascending shares `reached` pass the target."""
+    above = min(np.searchsorted(reached, target), len(grid) - 1)
+    return np.unique(np.linspace(grid[max(above - 1, 1)], grid[max(above, 1)], 9))
+
+
+def frontier_targets(reached: np.ndarray) -> np.ndarray:
+    """List the reductions of the frontier that lie within the ascending shares that a policy `reached`."""
+    return _FRONTIER[(reached[0] < _FRONTIER) & (reached[-2] >= _FRONTIER)]
+
+
+def tune(
+    data: TuningData,
+    policy: Policy,
+    target: float,
+    risk: Risk,
+    metric: str = "reduction",
+    savings: Savings | None = None,
+) -> TunedSettings:
+    """Choose the settings for the target reduction, the best return, the stated risk and the frontier.
+
+    The target and the frontier's reductions are shares of `metric`, at the prices of `savings`.
+    """
     halves = [half for half in (data.stopping, data.calibration) if half]
     grid = candidates(data.stopping, policy)
-    counts = [play_settings(half, policy, grid).counts for half in halves]
+    counts = [play_settings(half, policy, grid, savings).counts for half in halves]
     curve = pooled_metrics(np.concatenate(counts))
-    reached = np.maximum.accumulate(curve["reduction"])
+    reached = np.maximum.accumulate(curve[metric])
     settings = {"reduction": grid[0], "return": grid[curve["mean_return"].argmax()]}
     frontier = {"0": grid[0]}
     if len(grid) > 1:
         # Look again, more finely, between the two settings on either side of the target.
-        above = min(np.searchsorted(reached, target), len(grid) - 1)
-        between = np.unique(np.linspace(grid[max(above - 1, 1)], grid[max(above, 1)], 9))
-        fine_grid = np.concatenate([grid[:1], between])
-        fine_counts = np.concatenate([play_settings(half, policy, fine_grid).counts for half in halves])
-        settings["reduction"] = fine_grid[np.abs(pooled_metrics(fine_counts)["reduction"] - target).argmin()]
-        for reduction in _FRONTIER[(reached[0] < _FRONTIER) & (reached[-2] >= _FRONTIER)]:
+        fine_grid = np.concatenate([grid[:1], settings_around(target, grid, reached)])
+        fine_counts = [play_settings(half, policy, fine_grid, savings).counts for half in halves]
+        fine_curve = pooled_metrics(np.concatenate(fine_counts))
+        settings["reduction"] = fine_grid[np.abs(fine_curve[metric] - target).argmin()]
+        for reduction in frontier_targets(reached):
             frontier[f"{reduction:g}"] = np.interp(reduction, reached[1:], grid[1:])
         frontier["1"] = grid[-1]
 
@@ -65,9 +104,7 @@ def tune(data: TuningData, policy: Policy, target: float, risk: Risk) -> TunedSe
             calibration.append(by_patient(training, data.cross_fitted.episodes))
             cross_fitted = data.cross_fitted.episodes.patients
         calibration = np.concatenate(calibration) if calibration else stopping[:0]
-        held = certify(stopping, calibration, risk)
+        held, certificate = make_certificate(stopping, calibration, risk, cross_fitted, data.cohort_patients)
         settings["risk"] = CHECK_EVERYTHING if held is None else grid[held]
-        decisive = calibration[:, first_tested(stopping) if held is None else held]
-        certificate = make_certificate(decisive, held is not None, risk, cross_fitted, data.cohort_patients)
     rounded = {name: float(np.float32(setting)) for name, setting in (settings | frontier).items()}
     return TunedSettings(rounded, certificate)

@@ -32,7 +32,8 @@ def collect(run: RunFolder) -> dict[str, pd.DataFrame]:
     tables["leaderboard"] = board.loc[:, [*KEYS, "tuned_for", *board.columns.drop([*KEYS, "tuned_for"])]]
     tables["standings"], tables["differences"] = over_seeds(run, board)
     for name in ("leaderboard", "standings"):
-        tables[name] = with_target_reached(tables[name], tables["frontier"], run.config.target_reduction)
+        target, metric = run.config.target_reduction, run.config.target_metric
+        tables[name] = with_target_reached(tables[name], tables["frontier"], target, metric)
     for name in ("leaderboard", "frontier", "standings"):
         tables[name] = _labelled(tables[name], run)
     tables["history"], tables["risk"] = _history(run), _risks(run)

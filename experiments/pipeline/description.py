@@ -17,7 +17,8 @@ def describe_split(run: RunFolder) -> tuple[pd.DataFrame, pd.DataFrame]:
     A small part, or a lab of few patients, has its figures emptied. So have any counts that would give
     its own back by subtraction. A part keeps its number of patients, which a hash of their ids decides.
     """
-    names: tuple[Split, ...] = (run.provenance.split,) if run.provenance.evaluates else PARTS
+    is_one_part = run.provenance.evaluates or run.config.is_fixed
+    names: tuple[Split, ...] = (run.provenance.split,) if is_one_part else PARTS
     parts = [run.episodes(name).capped(run.config.max_draws) for name in names]
     sizes = np.array([part.patients for part in parts])
     uncounted = withheld_groups(np.repeat(np.eye(len(parts), dtype=bool), sizes, axis=0))

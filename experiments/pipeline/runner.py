@@ -5,16 +5,18 @@ import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from datetime import datetime
+from itertools import product
 from pathlib import Path
 from typing import Any, Literal
 
 from filelock import FileLock, Timeout
 
+from ...agents.registry import save_policy, saved_settings
 from ...cohorts.memory_path import InMemory
 from ...common.errors import DrawlessError
-from ...common.paths import RunPaths
+from ...common.paths import PRETRAINED, PRETRAINED_FOLDER, RISK_FILE, RunPaths
 from ...common.store import FORMAT
-from ...predictors import Fitting
+from ...predictors import Fitting, save_predictor
 from ..config import Config, load_config, run_config
 from ..report.comparison import write_comparison
 from ..report.export import export_section, export_table
@@ -22,7 +24,9 @@ from ..report.page import Table, write_report
 from ..stored.folder import RunFolder
 from ..stored.results import StoredResults, read_table, write_tables
 from .collecting import collect, write_decisions
-from .preparing import PLACEMENT, Prepared, prepare_evaluation, prepare_run, study_module
+from .prepared import PLACEMENT, Prepared
+from .preparing import prepare_run, study_module
+from .preparing_evaluation import prepare_evaluation
 from .scheduling import run_jobs
 from .writing import full_disk_explained, move_into_place, private_file, training_log
 
@@ -55,11 +59,11 @@ def run(
         raise DrawlessError("--resume needs --out, the folder of the run to go on with")
     name = "run" if isinstance(config, Mapping) else Path(config).stem
     path = Path(out).expanduser() if out else _new_folder(name)
-    _require_free(path, resume)
+    require_free(path, resume)
     with full_disk_explained(path):
         prepared = prepare_run(load_config(config, changes))
-        with _started(prepared, path, resume) as folder:
-            _finish(folder, progress)
+        with started(prepared, path, resume) as folder:
+            finish(folder, progress)
     return path
 
 
@@ -76,7 +80,7 @@ def evaluate(
     """Apply a finished run's models and settings to a cohort, fitting nothing. This is `drawless evaluate`.
 
     Args:
-        run: The finished run's folder, which is not changed.
+        run: A finished run's folder, which is not changed, or `pretrained`.
         data: A folder, archive or table, a DataFrame or a `Cohort`. None is the run's own source.
         out: A new folder for the results.
         changes: Values by dotted key, as for `--set`. Only `data`, `device`, `savings`, `audit`, `decisions`,
@@ -92,17 +96,38 @@ def evaluate(
     Raises:
         DrawlessError: If the run cannot be evaluated, no patient is left to judge, or `out` is taken.
     """
-    source, path = RunFolder(Path(run)), Path(out).expanduser()
+    source, path = RunFolder(run), Path(out).expanduser()
     source.require_complete()
-    _require_free(path, resume)
+    require_free(path, resume)
     prepared = prepare_evaluation(source, data, changes, split)
-    with full_disk_explained(path), _started(prepared, path, resume) as folder:
+    with full_disk_explained(path), started(prepared, path, resume) as folder:
         if not folder.paths.models.is_dir():
             with folder.staging() as staged:
-                copied = shutil.copytree(source.paths.models, RunPaths(staged).models)
-                move_into_place(copied, folder.paths.models)
-        _finish(folder, progress)
+                _copy_models(source, folder, RunPaths(staged))
+                move_into_place(RunPaths(staged).models, folder.paths.models)
+        finish(folder, progress)
     return path
+
+
+def _copy_models(source: RunFolder, evaluation: RunFolder, staged: RunPaths) -> None:
+    """Copy the models that an evaluation applies. A portable run's are saved anew, on the data's own labs."""
+    config = source.config
+    if not source.provenance.portable:
+        for folder in source.paths.models.iterdir():
+            if folder.is_dir() and folder != source.paths.folds:
+                shutil.copytree(folder, staged.models / folder.name)
+        return
+    for seed, (predictor, policy) in product(config.seed_range, config.pairs):
+        model = source.open_model(
+            predictor, policy, evaluation.config.data, evaluation.provenance.labs, seed=seed
+        )
+        save_predictor(model.predictor, staged.predictor(seed, predictor))
+        model.rules.save(staged.predictor(seed, predictor))
+        saved, copy = (paths.policy(seed, predictor, policy) for paths in (source.paths, staged))
+        model.policy.use_savings(evaluation.savings)
+        save_policy(model.policy, copy, saved_settings(saved))
+        if (saved / RISK_FILE).is_file():
+            shutil.copyfile(saved / RISK_FILE, copy / RISK_FILE)
 
 
 def _new_folder(name: str) -> Path:
@@ -111,20 +136,25 @@ def _new_folder(name: str) -> Path:
     return next(path for path in paths if not path.exists())
 
 
-def _require_free(path: Path, resume: bool) -> None:
+def require_free(path: Path, resume: bool) -> None:
+    """Refuse a folder to write a run in, unless it is new or holds the run to resume."""
+    if str(path) == PRETRAINED or path.resolve().is_relative_to(PRETRAINED_FOLDER):
+        raise DrawlessError(
+            f"'{PRETRAINED}' is the built-in run, which is never written to: choose another --out"
+        )
     paths = RunPaths(path)
-    started = paths.config.is_file()
+    is_started = paths.config.is_file()
     # All that a run leaves when it is killed in its first moment.
     traces = {paths.work, paths.lock, paths.work / paths.config.name}
     taken = path.is_file() or any(each not in traces for each in path.rglob("*"))
-    if taken and not (started and resume):
-        unfinished = started and not paths.leaderboard.exists()
+    if taken and not (is_started and resume):
+        unfinished = is_started and not paths.leaderboard.exists()
         advice = ", or add --resume to go on with it" if unfinished else ""
         raise DrawlessError(f"{path} already exists and is never overwritten: choose another --out{advice}")
 
 
 @contextmanager
-def _started(prepared: Prepared, path: Path, resume: bool) -> Iterator[RunFolder]:
+def started(prepared: Prepared, path: Path, resume: bool) -> Iterator[RunFolder]:
     """Yield the run's folder, with its config saved, locked for this process alone."""
     config, paths = prepared.config, RunPaths(path)
     # Before the lock too, so that a refusal leaves the folder as it was.
@@ -136,7 +166,7 @@ def _started(prepared: Prepared, path: Path, resume: bool) -> Iterator[RunFolder
         raise DrawlessError(f"{path} is in use by another run") from None
     with lock:
         # Another run may have taken the folder while this one read its data.
-        _require_free(path, resume)
+        require_free(path, resume)
         _require_unchanged(config, path)
         shutil.rmtree(paths.staging, ignore_errors=True)
         if not paths.leaderboard.is_file():
@@ -180,7 +210,8 @@ def _first_difference(ours: Any, theirs: Any, key: str = "") -> str:
     return ""
 
 
-def _finish(run: RunFolder, progress: bool) -> None:
+def finish(run: RunFolder, progress: bool) -> None:
+    """Do the jobs that a started run still lacks, and write its tables and its report."""
     if run.complete:
         return
     if progress:
@@ -201,7 +232,7 @@ def _finish(run: RunFolder, progress: bool) -> None:
 def _write_comparison(run: RunFolder, staged: RunPaths) -> None:
     tables = collect(run)
     if run.provenance.evaluates:
-        tables["source_standings"] = read_table(RunPaths(Path(run.provenance.evaluates)).table("standings"))
+        tables["source_standings"] = read_table(RunPaths(run.provenance.evaluates).table("standings"))
     write_tables(tables, staged, run.provenance.source)
     if run.config.decisions:
         write_decisions(run, private_file(staged.decisions))

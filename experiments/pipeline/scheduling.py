@@ -21,7 +21,10 @@ from ...common.threads import one_thread
 from ...predictors import Fitting, predictor_kind
 from ...predictors.registry import GIVEN_CLASSES
 from ..stored.folder import RunFolder
-from .jobs import Job, ScorePolicyJob, all_jobs, prepared_audit
+from .job import Job
+from .jobs import all_jobs, final_jobs
+from .policy_jobs import ScorePolicyJob
+from .scores import prepared_audit
 from .writing import move_into_place, private_file, training_log
 
 # Jobs seed torch's global generator, so a worker with several threads must take them one at a time.
@@ -66,9 +69,9 @@ def _classes_to_send(run: RunFolder) -> dict[str, type]:
 
 
 def _unfinished(run: RunFolder) -> set[Job]:
-    """Find the missing scores and the jobs they lack. A fold is not missed once its policies are tuned."""
+    """Find the final jobs that are not done, and those of the jobs they need that are not done either."""
     unfinished: set[Job] = set()
-    wanted: list[Job] = [job for job in all_jobs(run.config) if isinstance(job, ScorePolicyJob)]
+    wanted = final_jobs(run.config)
     while wanted:
         if (job := wanted.pop()) not in unfinished and not job.target(run).is_dir():
             unfinished.add(job)

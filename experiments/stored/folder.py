@@ -1,25 +1,28 @@
 """A run folder, and the data that its jobs work on."""
 
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from itertools import product
 from pathlib import Path
+from typing import NamedTuple
 from uuid import uuid4
 
 import numpy as np
 import safetensors.numpy
 
-from ...agents import load_policy
-from ...cohorts import Catalogue, Cohort, Split, fingerprint, load_cohort, split
+from ...agents import Guarded, Guards, Policy, load_policy
+from ...agents.registry import guarded
+from ...cohorts import Catalogue, Cohort, DataSettings, Split, fingerprint, load_cohort, split
 from ...cohorts.stand_in import with_stand_ins
 from ...common.errors import DrawlessError
-from ...common.paths import RunPaths
+from ...common.paths import RunPaths, lasting_run
 from ...common.store import reading
-from ...envs import Replay, Rules
+from ...envs import Layout, Replay, Rules
 from ...envs.loading import saved_layout, with_ranges
 from ...predictors import Predictor, load_predictor
+from ...predictors.on_other_labs import OnOtherLabs, load_on_labs
 from ...predictors.registry import saved_catalogue
 from ..config import Provenance, Savings, run_config
 from .digests import outcomes_digest
@@ -36,19 +39,50 @@ def left_out_file(left_out: np.ndarray) -> bytes:
     return safetensors.numpy.save({"left_out": np.packbits(left_out)})
 
 
+def guards_with_unlearned(
+    guards: Guards | None, unlearned: Iterable[str], predictor: Predictor
+) -> Guards | None:
+    """Make a policy, guarded or not, always check the `unlearned` labs and those that its predictor lacks."""
+    unlearned = (*unlearned, *predictor.unknown_labs) if isinstance(predictor, OnOtherLabs) else (*unlearned,)
+    if not guards:
+        return Guards.only(dict.fromkeys(unlearned)) if unlearned else None
+    return guards.model_copy(
+        update={"always_check": tuple(dict.fromkeys([*guards.always_check, *unlearned]))}
+    )
+
+
+class OpenModel(NamedTuple):
+    """A run's predictor and one of its policies, on the same labs.
+
+    Attributes:
+        predictor: The predictor, whose `catalogue` has the labs.
+        policy: The policy at a tuned setting. It is `Guarded` if it has guards or a lab is unlearned.
+        rules: The rules that the two were tuned under.
+        unlearned_labs: The labs that the run never saw in real data, which the policy always checks.
+        savings: The prices and tubes of the labs' panels.
+    """
+
+    predictor: Predictor
+    policy: Policy
+    rules: Rules
+    unlearned_labs: tuple[str, ...]
+    savings: Savings
+
+
 class RunFolder:
     """A run on disk, finished or not: its config, its models and the data that its jobs work on.
 
     Attributes:
         path: The folder.
+        name: `pretrained`, or else the folder's absolute path. Messages and other runs call it by this.
         paths: Where each thing is in it.
         config: The run's config, with the meaning that it had when it was written.
     """
 
-    def __init__(self, path: Path) -> None:
-        self.path = path = path.expanduser()
-        self.config = run_config(path)
-        self.paths = RunPaths(path)
+    def __init__(self, run: str | Path) -> None:
+        self.paths = RunPaths(run)
+        self.path, self.name = self.paths.root, lasting_run(run)
+        self.config = run_config(self.path)
         self._parts: dict[Split, Cohort] = {}
 
     @property
@@ -66,6 +100,11 @@ class RunFolder:
     def unlearned_labs(self) -> tuple[str, ...]:
         """The run's labs that its models never saw in real data. Empty for a synthetic run."""
         return unlearned_in_stored_run(self.path, self.config)
+
+    def unlearned_among(self, labs: Iterable[str]) -> tuple[str, ...]:
+        """Find those of some labs that the run's models never saw in real data."""
+        learned = {*self.provenance.labs, *self.config.learn_labs} - {*self.unlearned_labs}
+        return tuple(lab for lab in labs if lab not in learned)
 
     @cached_property
     def catalogue(self) -> Catalogue:
@@ -148,6 +187,44 @@ class RunFolder:
         """Load one of the run's predictors, or with `fold` its copy that was fitted without that fold."""
         folder = self.paths.predictor(seed, name, fold)
         return load_predictor(folder, self.config.device, catalogue=self.catalogue)
+
+    def open_model(
+        self,
+        predictor: str,
+        policy: str,
+        data: DataSettings | None = None,
+        labs: Iterable[str] | None = None,
+        tuned_for: str = "reduction",
+        seed: int | None = None,
+    ) -> OpenModel:
+        """Open one of the run's predictors with one of its policies, on the CPU.
+
+        Only a portable run takes `data` and `labs`. Any other keeps its own labs, limits and panels.
+
+        Args:
+            predictor: The predictor's name.
+            policy: The policy's name.
+            data: The settings whose `add_labs`, `panels` and `ranges` define the labs.
+            labs: Which of those labs to decide. By default it is all, but Hct only where it is added.
+            tuned_for: Which of the policy's settings to use.
+            seed: Which of the run's seeds to load, by default its first.
+        """
+        seed = self.config.seed if seed is None else seed
+        catalogue, savings = self.catalogue, self.savings
+        if self.provenance.portable:
+            data = data or DataSettings()
+            catalogue = data.catalogue()
+            usual = (lab for lab in catalogue.names if lab != "Hct" or lab in data.add_labs)
+            catalogue = catalogue.select(labs or usual)
+            savings = self.config.savings.for_labs(catalogue, data.panels)
+        folder, unlearned = self.paths.predictor(seed, predictor), self.unlearned_among(catalogue.names)
+        model, rules = load_on_labs(folder, catalogue), Rules.load(folder)
+        opened = load_policy(self.paths.policy(seed, predictor, policy), Layout(catalogue, rules), tuned_for)
+        if self.provenance.portable:
+            opened.use_savings(savings)
+        inner, guards = (opened.inner, opened.guards) if isinstance(opened, Guarded) else (opened, None)
+        opened = guarded(inner, guards_with_unlearned(guards, unlearned, model))
+        return OpenModel(model, opened, rules, unlearned, savings)
 
     def replay(self, seed: int, name: str, part: Split) -> Replay:
         """Join one of the run's predictors to a part of its patients, under the stored rules."""

@@ -21,7 +21,7 @@ class StoredResults:
 
 def read_results(run: str | Path) -> StoredResults:
     """Read a finished run's config and all of its result tables."""
-    folder = RunFolder(Path(run))
+    folder = RunFolder(run)
     folder.require_complete()
     paths = [*folder.path.glob("*.csv"), *folder.paths.results.glob("*.csv")]
     return StoredResults(folder.config, {path.stem: read_table(path) for path in paths})
@@ -31,7 +31,7 @@ def leaderboard(run: str | Path) -> pd.DataFrame:
     """Read the leaderboard of a finished run.
 
     Args:
-        run: The folder that `run` or `evaluate` wrote.
+        run: The folder that `run` or `evaluate` wrote, or `pretrained`.
 
     Returns:
         One row for each `predictor`, `policy`, `seed` and `tuned_for`, with the metrics on the patients that
@@ -41,7 +41,7 @@ def leaderboard(run: str | Path) -> pd.DataFrame:
     Raises:
         DrawlessError: If the folder is not a finished run, or its leaderboard is damaged.
     """
-    folder = RunFolder(Path(run))
+    folder = RunFolder(run)
     folder.require_complete()
     return read_table(folder.paths.leaderboard)
 

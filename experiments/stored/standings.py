@@ -57,18 +57,21 @@ def over_seeds(run: RunFolder, board: pd.DataFrame) -> tuple[pd.DataFrame, pd.Da
     return pd.DataFrame(rows), _differences(estimates, run.config)
 
 
-def with_target_reached(board: pd.DataFrame, frontier: pd.DataFrame, target: float) -> pd.DataFrame:
+def with_target_reached(
+    board: pd.DataFrame, frontier: pd.DataFrame, target: float, metric: str = "reduction"
+) -> pd.DataFrame:
     """Add `target_reached` to a leaderboard or its standings. It is empty unless tuned for reduction.
 
     A policy fell short if it omitted nothing, if none of its settings comes near the target, or if the gap
-    is wider than the chance of both the tuning and the test patients explains.
+    is wider than the chance of both the tuning and the test patients explains. The target is a share of
+    `metric`.
     """
     pair = ["predictor", "policy"]
-    by_seed = pd.Series(frontier.groupby([*pair, "seed"])["reduction"].max())
+    by_seed = pd.Series(frontier.groupby([*pair, "seed"])[metric].max())
     mean_highest = pd.Series(by_seed.groupby(pair).mean())
     highest = mean_highest.reindex(pd.MultiIndex.from_frame(board.loc[:, pair])).to_numpy()
-    reduction = board["reduction"]
-    by_chance = np.sqrt(2) * (board["reduction_high"] - reduction)
+    reduction = board[metric]
+    by_chance = np.sqrt(2) * (board[f"{metric}_high"] - reduction)
     near = np.minimum(highest, reduction + by_chance) >= _NEAR_ENOUGH * target
     reached = pd.Series(near & ((reduction > 0) | (target == 0)), dtype=object)
     return board.assign(target_reached=reached.where(board["tuned_for"] == "reduction"))

@@ -25,6 +25,10 @@ class RiskStatement:
     check: RiskCheck
     evaluation: bool
     """Whether `check` is from an evaluation of the run that made the certificate."""
+    sources: tuple[str, ...] = ()
+    """The sources whose patients made the certificate, where they are not the user's own."""
+    cross_validated: bool = False
+    """Whether `check` is from the patients who calibrated, each at a setting that the others chose."""
 
     @property
     def stands(self) -> bool:
@@ -54,6 +58,8 @@ class RiskStatement:
             sentences = [f"Check everything: in {where}, {self.withheld}.", f"That risk is {limits}."]
         elif is_finite_sample:
             whose = " of the source run" if self.evaluation else ""
+            if self.sources:
+                whose = f" of {listed(self.sources)}. It holds for those sources only"
             sentences = [
                 f"Stated risk: {limits}.",
                 f"It was certified on the past records of {self.certificate.calibration_patients:,} "
@@ -81,12 +87,14 @@ class RiskStatement:
     def _findings(self) -> list[str]:
         """Say whether the limits held among the patients that the run is judged on."""
         who = "the patients evaluated here" if self.evaluation else "the test patients"
+        setting = "the setting that had passed" if self.withheld else "its setting"
+        if self.cross_validated:
+            who, setting = "the patients", "settings that were certified without them"
         rates, sentences = self.test_rates, []
         exceeded = self.check.contradicted.split()
         over = [name for name, rate in rates.items() if rate > self.risk.limits[name]]
         if rates:
             figures = listed(f"{rate:.1%} {RATES[name].label}" for name, rate in rates.items())
-            setting = "the setting that had passed" if self.withheld else "its setting"
             sentences.append(f"At {setting}, {who} had {figures}.")
         if exceeded:
             subject = "That is" if rates else f"{who.capitalize()} were"
@@ -107,12 +115,16 @@ class RiskStatement:
         if self.certificate.certified or not isinstance(self.certificate, BettingCertificate):
             return []
         tightest = {name: getattr(self.certificate, f"tightest_{name}") or 1 for name in self.risk.limits}
-        if tightest["wrong_calls"] >= 1:
-            return []
         possible = {name: limit for name, limit in tightest.items() if limit < 1}
+        if not possible or tightest.get("wrong_calls", 0) >= 1:
+            return []
         impossible = [name for name in tightest if name not in possible]
         without = f", with no limit on {_labels(impossible)}" if impossible else ""
-        return [f"The tightest risk that would pass is {_figures(possible)}{without}."]
+        sentences = [f"The tightest risk that would pass is {_figures(possible)}{without}."]
+        results, panels = self.certificate.tightest_reduction, self.certificate.tightest_panels_avoided
+        if results is not None and panels is not None:
+            sentences.append(f"That would omit {results:.1%} of the results, and {panels:.1%} of the panels.")
+        return sentences
 
 
 def risk_statement(results: StoredResults, predictor: str, policy: str, seed: int) -> RiskStatement:
@@ -123,7 +135,7 @@ def risk_statement(results: StoredResults, predictor: str, policy: str, seed: in
     return _statement(results.config, certificate, row, results.tables["leaderboard"])
 
 
-def saved_statement(run: Path, predictor: str, policy: str, seed: int) -> RiskStatement:
+def saved_statement(run: str | Path, predictor: str, policy: str, seed: int) -> RiskStatement:
     """Read the statement of one policy from a finished run's folder."""
     folder = RunFolder(run)
     certificate = read_certificate(folder.paths.policy(seed, predictor, policy))
@@ -147,8 +159,11 @@ def _statement(
             name for name, limit in config.risk.limits.items() if scored.get(f"{name}_low", 0) > limit
         ]
         check = RiskCheck(withdrawn=bool(exceeded), contradicted=" ".join(exceeded))
-    evaluation = bool(config.provenance and config.provenance.evaluates)
-    return RiskStatement(config.risk, certificate, check, evaluation)
+    assert config.provenance, "a stored config has its provenance"
+    evaluation = bool(config.provenance.evaluates)
+    # A run with fixed predictors has certified its risk on its own patients.
+    sources = () if config.is_fixed else config.provenance.fitted_on
+    return RiskStatement(config.risk, certificate, check, evaluation, sources, config.cross_validates)
 
 
 def one_row(table: pd.DataFrame, **keys: object) -> dict[str, Any]:

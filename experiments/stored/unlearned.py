@@ -11,11 +11,10 @@ from ...common.errors import DrawlessError
 from ...common.paths import RunPaths
 from ...common.store import reading
 from ...predictors import predictor_kind
+from ...predictors.base import MIN_RESULTS
 from ...predictors.models.neural import NeuralPredictor
 from ..config import Config, run_config
 
-MIN_RESULTS = 20
-"""A model learns nothing of a lab from fewer results than this among its training patients."""
 MAX_CHAIN = 20
 """How many runs to follow back, where each starts from or evaluates another."""
 
@@ -44,7 +43,7 @@ def unlearned_in_stored_run(path: Path, config: Config, depth: int = 0) -> tuple
     if provenance.format > 1 or provenance.trained_on == SYNTHETIC:
         return provenance.unlearned_labs
     if provenance.evaluates:
-        learned = _learned(Path(provenance.evaluates), depth + 1)
+        learned = _learned(provenance.evaluates, depth + 1)
         return tuple(lab for lab in provenance.labs if lab not in learned)
     table = RunPaths(path).table("labs")
     with reading(table):
@@ -53,15 +52,27 @@ def unlearned_in_stored_run(path: Path, config: Config, depth: int = 0) -> tuple
     return _not_inherited([lab for lab in provenance.labs if lab not in plentiful], config, depth)
 
 
+def inherits_weights(config: Config, predictor: str, earlier: Config) -> bool:
+    """Tell whether a predictor is fine-tuned from the earlier run's, and is not fitted afresh.
+
+    It must be a network with the same name. From a portable run, it must also take any labs.
+    """
+    kind = predictor_kind(config.predictors[predictor].kind)
+    if predictor not in earlier.predictors or not issubclass(kind, NeuralPredictor):
+        return False
+    is_portable = bool(earlier.provenance and earlier.provenance.portable)
+    return kind.takes_any_labs or not is_portable
+
+
 def _not_inherited(scarce: list[str], config: Config, depth: int) -> tuple[str, ...]:
     """Keep the `scarce` labs that the run's predictors do not all know from the run they start from."""
     if not (scarce and config.start_from):
         return tuple(scarce)
-    inherited = _learned(Path(config.start_from), depth + 1, heir=config)
+    inherited = _learned(config.start_from, depth + 1, heir=config)
     return tuple(lab for lab in scarce if lab not in inherited)
 
 
-def _learned(path: Path, depth: int, heir: Config | None = None) -> set[str]:
+def _learned(path: str, depth: int, heir: Config | None = None) -> set[str]:
     """Find the labs that a stored run learned from real data, and passes on to every predictor of `heir`.
 
     In doubt there are none: the run may be gone, or a chain of moved folders may lead in a circle.
@@ -70,19 +81,16 @@ def _learned(path: Path, depth: int, heir: Config | None = None) -> set[str]:
         return set()
     try:
         config = run_config(path)
-        unlearned = unlearned_in_stored_run(path, config, depth)
+        unlearned = unlearned_in_stored_run(Path(path), config, depth)
     except DrawlessError:
         return set()
     assert config.provenance, "a stored config has its provenance"
     if config.provenance.trained_on == SYNTHETIC or (heir and _any_starts_afresh(heir, config)):
         return set()
-    return set(config.provenance.labs) - set(unlearned)
+    return {*config.provenance.labs, *config.learn_labs} - set(unlearned)
 
 
 def _any_starts_afresh(config: Config, earlier: Config) -> bool:
-    """Tell whether any predictor inherits no weights. Only a network with the same name inherits them."""
-    return any(
-        name not in earlier.predictors or not issubclass(predictor_kind(spec.kind), NeuralPredictor)
-        for name, spec in config.predictors.items()
-        if not spec.base
-    )
+    """Tell whether any predictor inherits no weights."""
+    names = [name for name, spec in config.predictors.items() if not spec.base]
+    return not all(inherits_weights(config, name, earlier) for name in names)

@@ -11,8 +11,9 @@ from drawless.cohorts import CATALOGUE, DataSettings, DrawlessError, in_split, l
 from drawless.cohorts.digests import recognise, stay_digests
 from drawless.experiments import evaluate, run
 from drawless.experiments.config import load_config
-from drawless.experiments.pipeline.preparing import prepare_evaluation, prepare_run
-from drawless.experiments.pipeline.runner import _started
+from drawless.experiments.pipeline.preparing import prepare_run
+from drawless.experiments.pipeline.preparing_evaluation import prepare_evaluation
+from drawless.experiments.pipeline.runner import started
 from drawless.experiments.stored.folder import RunFolder
 
 pytestmark = pytest.mark.xdist_group("hospital")
@@ -35,7 +36,7 @@ def judged(source, tmp_path):
         table.to_csv(tmp_path / "copy.csv", index=False)
         shutil.rmtree(tmp_path / "out", ignore_errors=True)
         prepared = prepare_evaluation(run, tmp_path / "copy.csv", {"audit": False}, split)
-        with _started(prepared, tmp_path / "out", resume=False) as folder:
+        with started(prepared, tmp_path / "out", resume=False) as folder:
             return folder.provenance, ids(folder, folder.provenance.split)
 
     return prepare

@@ -16,7 +16,7 @@ from drawless.cohorts import CATALOGUE, DrawlessError
 from drawless.envs import open_replay
 from drawless.experiments import Advisor, evaluate, leaderboard, load_results, run
 from drawless.experiments.config import load_config
-from drawless.experiments.pipeline.preparing import prepare_evaluation
+from drawless.experiments.pipeline.preparing_evaluation import prepare_evaluation
 from drawless.experiments.report.terminal import summarise
 from drawless.experiments.stored.fitted_patients import fitted_patients
 from drawless.experiments.stored.folder import RunFolder

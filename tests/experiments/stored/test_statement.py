@@ -13,7 +13,8 @@ from drawless.experiments import Advisor, evaluate, leaderboard, load_results, o
 from drawless.experiments.config import Risk, load_config
 from drawless.experiments.evaluation.certificate import RiskCheck, read_certificate
 from drawless.experiments.evaluation.counts import trace_decisions
-from drawless.experiments.pipeline.jobs import FitPredictorJob, TunePolicyJob
+from drawless.experiments.pipeline.model_jobs import FitPredictorJob
+from drawless.experiments.pipeline.policy_jobs import TunePolicyJob
 from drawless.experiments.report.run_tables import RunTables
 from drawless.experiments.report.safety import risk_in_words
 from drawless.experiments.report.terminal import summarise
