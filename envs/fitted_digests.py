@@ -77,7 +77,7 @@ class Overlap(NamedTuple):
     seen: np.ndarray
     """(stays,) whether the stay's patient is, or may well be, among them."""
     is_copy: bool
-    """Whether the cohort is one of the run's sources under the same ids, but for a few results or patients."""
+    """Whether the cohort is a source of the run under the same ids, but for a few results or patients."""
 
 
 def shapes_weights(cohort: Cohort) -> np.ndarray:

@@ -20,6 +20,7 @@ from ...common.store import reading
 from ...envs import Rules
 from ...envs.loading import saved_config
 from ...predictors import Reward, Training, predictor_kind
+from .benchmark import BenchmarkSettings, resolve_benchmark
 from .labs import with_added_labs_by_name, with_labs_spelled_out
 from .risk import Risk
 from .specs import PredictorSpec, Spec, resolve_specs, with_classes_named
@@ -69,7 +70,9 @@ class Provenance(Settings):
 class Config(Settings):
     """An experiment's settings, with every default filled in. docs/configs.md explains each key."""
 
-    study: Literal["reduction", "paper", "stewardship", "mortality", "deterioration", "orders"] = "reduction"
+    study: Literal[
+        "reduction", "paper", "stewardship", "benchmark", "mortality", "deterioration", "orders"
+    ] = "reduction"
     data: DataSettings = DataSettings()
     seed: int = Field(default=0, ge=0, lt=2**31)
     seeds: int = Field(default=1, ge=1, le=MAX_SEEDS)
@@ -97,6 +100,7 @@ class Config(Settings):
     predictors: dict[str, SerializeAsAny[PredictorSpec]] = Field(default_factory=dict)
     policies: dict[str, SerializeAsAny[Spec]] = Field(default_factory=dict)
 
+    benchmark: BenchmarkSettings = BenchmarkSettings()
     mortality: MortalitySettings = MortalitySettings()
     deterioration: DeteriorationSettings = DeteriorationSettings()
     orders: OrdersSettings = OrdersSettings()
@@ -142,7 +146,7 @@ class Config(Settings):
 
     def as_raw(self) -> Raw:
         """Return the config as plain values, without the sections of other studies."""
-        others = {"mortality", "deterioration", "orders"} - {self.study}
+        others = {"benchmark", "mortality", "deterioration", "orders"} - {self.study}
         return self.model_dump(mode="json", exclude=others)
 
     def as_yaml(self) -> str:
@@ -237,6 +241,9 @@ def resolve(raw: Raw) -> Config:
             each.reward.require_known_labs(catalogue)
         for name in set(config.fit_folds) - update["predictors"].keys():
             raise DrawlessError(f"fit_folds: {unknown('predictor', name, list(update['predictors']))}")
+    elif config.study == "benchmark":
+        changed_keys = config.model_dump(exclude_defaults=True)
+        update["benchmark"], update["policies"] = resolve_benchmark(config.benchmark, policies, changed_keys)
     elif config.seeds > 1:
         raise DrawlessError(f"the {config.study} study runs one seed at a time: choose it with --set seed=N")
     return config.model_copy(update=update)

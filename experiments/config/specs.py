@@ -1,7 +1,7 @@
 """The predictors and policies that a config names, with every default filled in."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import Any
 
@@ -95,6 +95,21 @@ def resolve_specs(
     return {name: specs[name] for name in given} | specs, policy_specs
 
 
+def resolve_policies(policies: Raw, names: Sequence[str]) -> dict[str, Spec]:
+    """Make the specs of the named policies from a config's `policies` section. All of that is validated."""
+    given = _by_name(policies, "policies", POLICIES)
+    specs = {name: _policy_spec(name, raw) for name, raw in given.items()}
+    for name in names:
+        require_name(name)
+    return {name: specs.get(name) or _policy_spec(*_name_and_kind(name, {}, POLICIES)) for name in names}
+
+
+def require_name(name: str) -> None:
+    """Refuse a name that cannot be a folder's."""
+    if not _NAME.fullmatch(name):
+        raise DrawlessError(f"'{name}' cannot be a name: use up to 64 letters, digits, '-', '_' and '.'")
+
+
 def with_classes_named(given: Any) -> Any:
     """Replace each class in a section of a config, as a key or as a value, by the name of its kind."""
     if isinstance(given, type):
@@ -141,8 +156,7 @@ def _name_and_kind(given: str, raw: Raw, kinds: Mapping[str, str]) -> tuple[str,
     """
     kind = next((kind for kind in kinds if given.startswith(f"{kind}-")), given)
     name = _class_name(given)
-    if not _NAME.fullmatch(name):
-        raise DrawlessError(f"'{name}' cannot be a name: use up to 64 letters, digits, '-', '_' and '.'")
+    require_name(name)
     if raw.get("kind") == name:
         # Options may stand under a class's bare name, while a list of policies gives its import path.
         return name, raw | {"kind": given}

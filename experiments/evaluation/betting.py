@@ -5,8 +5,9 @@ fair, and the chance that any stake multiplies their wealth by 1 / level is at m
 the best stake in hindsight too (Ming, Shen and Wang 2026), for independent shares of any distribution.
 """
 
+from collections.abc import Callable
+
 import numpy as np
-from scipy.optimize import brentq
 
 _TINY = 1e-9
 
@@ -27,7 +28,7 @@ def evidence_below(shares: np.ndarray, limit: float) -> float:
         return 0.0
     # A share of 1 loses the whole stake, so a little is always held back.
     highest_stake = 1 - _TINY
-    stake = highest_stake if slope(highest_stake) >= 0 else float(brentq(slope, 0, highest_stake))  # pyright: ignore[reportArgumentType]
+    stake = highest_stake if slope(highest_stake) >= 0 else _root(slope, 0, highest_stake)
     return float(np.log1p(stake * gains).sum())
 
 
@@ -49,4 +50,11 @@ def upper_bound(shares: np.ndarray, level: float) -> float:
 
     if surplus(1 - _TINY) < 0:
         return 1.0
-    return float(brentq(surplus, _TINY, 1 - _TINY))  # pyright: ignore[reportArgumentType]
+    return _root(surplus, _TINY, 1 - _TINY)
+
+
+def _root(function: Callable[[float], float], low: float, high: float) -> float:
+    # Imported here, since advice loads this module and must start quickly.
+    from scipy.optimize import brentq
+
+    return float(brentq(function, low, high))  # pyright: ignore[reportArgumentType]

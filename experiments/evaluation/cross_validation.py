@@ -1,4 +1,4 @@
-"""With a fixed predictor, all patients choose a policy's settings, and each is judged at the others' choice."""
+"""With a fixed predictor, all patients choose the settings, and each is judged at the others' choice."""
 
 from collections.abc import Callable
 from functools import cache
@@ -71,7 +71,7 @@ class _Chooser:
         return patients[chosen & self._chooses_start], patients[chosen & ~self._chooses_start]
 
     def choose(self, counts: np.ndarray, stays: np.ndarray) -> dict[str, int]:
-        """Find the position in `grid` of each setting, from the (stays, grid, counts) of the masked `stays`."""
+        """Find each setting's position in `grid`, from the (stays, grid, counts) of the masked `stays`."""
         config, curve = self._config, pooled_metrics(counts[stays])
 
         def nearest(target: float) -> int:
@@ -131,7 +131,7 @@ def cross_validate(
 def _joined_counts(
     held_out: list[_Fold], positions: dict[str, int], grid: np.ndarray
 ) -> tuple[SettingCounts, dict[str, int]]:
-    """Put each fold's counts at its own settings under the setting that all patients chose for that purpose."""
+    """Put each fold's counts at its own settings under the setting that all chose for the same purpose."""
     choices = {name: (positions[name], *(fold.positions[name] for fold in held_out)) for name in positions}
     distinct = sorted(set(choices.values()))
     table = np.array(distinct)  # (rows, 1 + folds)

@@ -10,7 +10,6 @@ from functools import cache
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.special import ndtri, stdtrit
 
 RESAMPLES = 1000
 _TAIL = 0.025
@@ -68,6 +67,9 @@ class Estimate(NamedTuple):
 
         Few patients spread the interval as Student's t does, and one gives none.
         """
+        # Imported here, since advice loads this module and must start quickly.
+        from scipy.special import ndtri, stdtrit
+
         patients = share(count.mean(axis=0) ** 2, count.var(axis=0)).round()
         freedom = np.where(patients > 1, patients - 1, np.nan)
         spread = stdtrit(freedom, _TAIL) / ndtri(_TAIL) * np.sqrt((patients + 1) / freedom)

@@ -16,6 +16,7 @@ from ..evaluation.breakdowns import WAITS
 from ..evaluation.metrics import SHOWN_COUNTS
 from ..evaluation.suppression import blanked, is_small, suppressed_flow
 from ..report.export import export_table
+from ..report.limits import limits_table
 from ..stored.folder import RunFolder
 from ..stored.standings import over_seeds, with_target_reached
 from .description import describe_panels, describe_source, describe_split
@@ -42,6 +43,7 @@ def collect(run: RunFolder) -> dict[str, pd.DataFrame]:
     if (inventory := run.episodes(run.provenance.split).inventory) is not None:
         tables["export"] = export_table(inventory)
     tables["source"], tables["panels"] = describe_source(run, tables["flow"]), describe_panels(run)
+    tables["limits"] = limits_table(run.catalogue)
     return _without_small_groups(tables, run.provenance.split)
 
 

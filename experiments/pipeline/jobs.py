@@ -3,13 +3,16 @@
 from itertools import product
 
 from ..config import Config
+from .benchmark import ScoreEntryJob, TrainEntryJob, benchmark_jobs
 from .job import Job
 from .model_jobs import FitAuditorJob, FitPredictorJob
 from .policy_jobs import CrossValidateJob, ScorePolicyJob, TunePolicyJob
 
 
 def final_jobs(config: Config) -> list[Job]:
-    """List the jobs whose results a finished run must have. Any other is done only if one of them needs it."""
+    """List the jobs whose results a finished run must have. Any other is done only if they need it."""
+    if config.study == "benchmark":
+        return benchmark_jobs(config)
     score = CrossValidateJob if config.cross_validates else ScorePolicyJob
     jobs: list[Job] = [score(seed, *pair) for seed, pair in product(config.seed_range, config.pairs)]
     if config.fit_folds and not (config.is_fixed or (config.provenance and config.provenance.evaluates)):
@@ -31,5 +34,13 @@ def all_jobs(config: Config) -> list[Job]:
 
     for job in final_jobs(config):
         add(job)
-    kinds = (FitAuditorJob, FitPredictorJob, TunePolicyJob, ScorePolicyJob, CrossValidateJob)
+    kinds = (
+        FitAuditorJob,
+        FitPredictorJob,
+        TunePolicyJob,
+        TrainEntryJob,
+        ScorePolicyJob,
+        CrossValidateJob,
+        ScoreEntryJob,
+    )
     return sorted(jobs, key=lambda job: kinds.index(type(job)))

@@ -26,5 +26,5 @@ def require_learnable(config: Config, train: Cohort) -> None:
     for lab, results in zip(config.learn_labs, np.isfinite(draws.values).sum(axis=0), strict=True):
         if results < MIN_RESULTS:
             raise DrawlessError(
-                f"learn_labs: the training patients have {results} results of '{lab}', and {MIN_RESULTS} are needed"
+                f"learn_labs: '{lab}' has {results} training results, and needs {MIN_RESULTS}"
             )

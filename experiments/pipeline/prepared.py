@@ -52,7 +52,7 @@ def checked_cohort(config: Config, run: RunFolder | None) -> Cohort:
 
 
 def on_labs(cohort: Cohort, config: Config, run: RunFolder | None) -> Cohort:
-    """Return the whole stays on the labs to decide: those of `run`, or without one or if it is portable their own."""
+    """Return the whole stays on the labs of `run`, or on their own if there is none or it is portable."""
     available = cohort.catalogue.names
     if not run or run.provenance.portable:
         return cohort

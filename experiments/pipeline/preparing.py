@@ -14,6 +14,7 @@ from ..config import Config
 from ..stored.fitted_patients import fitted_patients
 from ..stored.folder import RunFolder
 from ..stored.unlearned import unlearned_in_new_run
+from ..studies.benchmark.tasks import Tasks
 from .inheriting import earlier_run, inherited_config
 from .learned_labs import require_learnable
 from .prepared import Prepared, checked_cohort, episodes_of, left_out_content, on_labs, with_provenance
@@ -27,7 +28,10 @@ def prepare_run(config: Config) -> Prepared:
         config = inherited_config(config, earlier)
     if not config.compares_policies:
         cohort = load_cohort(config.data, outcomes=True)
-        study_module(config).require(cohort, getattr(config, config.study))
+        if config.study == "benchmark":
+            Tasks(config, cohort).require_playable()
+        else:
+            study_module(config).require(cohort, getattr(config, config.study))
         return Prepared(with_provenance(config, cohort, cohort.catalogue.names, trained_on=cohort.format))
 
     cohort = checked_cohort(config, earlier)
@@ -75,7 +79,7 @@ def _with_training(config: Config, cohort: Cohort, stays: Cohort, earlier: RunFo
 
 
 def _with_fixed_predictors(config: Config, cohort: Cohort, stays: Cohort, earlier: RunFolder) -> Prepared:
-    """Prepare a run on an earlier run's predictors, which all patients judge but those they were fitted on."""
+    """Prepare a run on an earlier run's predictors, judged on all but the patients they were fitted on."""
     for name in config.policies:
         if config.policy_kind(name).learns_by_playing:
             raise DrawlessError(f"policy '{name}' is trained by playing, which needs `fine_tune: true`")

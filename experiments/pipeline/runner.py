@@ -23,6 +23,7 @@ from ..report.export import export_section, export_table
 from ..report.page import Table, write_report
 from ..stored.folder import RunFolder
 from ..stored.results import StoredResults, read_table, write_tables
+from .benchmark import write_benchmark
 from .collecting import collect, write_decisions
 from .prepared import PLACEMENT, Prepared
 from .preparing import prepare_run, study_module
@@ -216,11 +217,12 @@ def finish(run: RunFolder, progress: bool) -> None:
         return
     if progress:
         print(f"Writing to {run.path}", file=sys.stderr)
-    if run.config.compares_policies:
+    write = _write_study
+    if run.config.compares_policies or run.config.study == "benchmark":
         run_jobs(run, progress)
+        write = _write_comparison if run.config.compares_policies else write_benchmark
     with run.staging() as staged:
         paths = RunPaths(staged)
-        write = _write_comparison if run.config.compares_policies else _write_study
         write(run, paths)
         # The leaderboard goes last, since it is what marks the run as complete.
         for path in sorted(staged.iterdir(), key=lambda path: (path == paths.leaderboard, path.is_file())):

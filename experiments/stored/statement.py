@@ -135,9 +135,9 @@ def risk_statement(results: StoredResults, predictor: str, policy: str, seed: in
     return _statement(results.config, certificate, row, results.tables["leaderboard"])
 
 
-def saved_statement(run: str | Path, predictor: str, policy: str, seed: int) -> RiskStatement:
+def saved_statement(run: str | Path | RunFolder, predictor: str, policy: str, seed: int) -> RiskStatement:
     """Read the statement of one policy from a finished run's folder."""
-    folder = RunFolder(run)
+    folder = run if isinstance(run, RunFolder) else RunFolder(run)
     certificate = read_certificate(folder.paths.policy(seed, predictor, policy))
     risks, board = read_table(folder.paths.table("risk")), read_table(folder.paths.leaderboard)
     with reading(folder.paths.table("risk")):
