@@ -125,7 +125,7 @@ def cross_validate(
     settings = {name: float(chooser.grid[position]) for name, position in positions.items()}
     played, rows = _joined_counts(held_out, positions, chooser.grid)
     trace = cache(lambda name: _joined_trace(held_out, name, chooser.grid, replay))
-    return TunedSettings(settings, certificate), Judged(replay, policy, played, rows, trace)
+    return TunedSettings(settings, certificate), Judged(replay, policy, settings, played, rows, trace)
 
 
 def _joined_counts(

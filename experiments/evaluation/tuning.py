@@ -43,13 +43,15 @@ class Judged(NamedTuple):
     Attributes:
         replay: Those patients.
         policy: The policy, as the run stores it.
+        settings: The `TunedSettings.settings`.
         played: The counts of each stay, at each setting.
-        rows: The position in `played` of each of the `TunedSettings.settings`.
+        rows: The position in `played` of each of those settings.
         trace: Gives the table of `trace_decisions` at one of those settings, by its name.
     """
 
     replay: Replay
     policy: Policy
+    settings: dict[str, float]
     played: SettingCounts
     rows: dict[str, int]
     trace: Callable[[str], pd.DataFrame]

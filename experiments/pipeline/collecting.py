@@ -10,19 +10,32 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ...cohorts import flow
-from ...common.paths import HISTORY_FILE, RISK_FILE
+from ...cohorts.cohort import SYNTHETIC
+from ...common.paths import HISTORY_FILE, RISK_FILE, RunPaths
 from ...common.store import reading
 from ..evaluation.breakdowns import WAITS
 from ..evaluation.metrics import SHOWN_COUNTS
 from ..evaluation.suppression import blanked, is_small, suppressed_flow
 from ..report.export import export_table
 from ..report.limits import limits_table
+from ..report.missed import write_missed
 from ..stored.folder import RunFolder
 from ..stored.standings import over_seeds, with_target_reached
 from .description import describe_panels, describe_source, describe_split
 
 KEYS = ["predictor", "policy", "seed"]
-_SCORED = ("leaderboard", "frontier", "train_frontier", "subgroups", "calibration", "details", "audit")
+_SCORED = (
+    "leaderboard",
+    "frontier",
+    "train_frontier",
+    "subgroups",
+    "calibration",
+    "details",
+    "audit",
+    "orders",
+    "kept_needles",
+    "order_rules",
+)
 
 
 def collect(run: RunFolder) -> dict[str, pd.DataFrame]:
@@ -93,6 +106,15 @@ def write_decisions(run: RunFolder, path: Path) -> None:
         writer.write_table(first)
         for table in tables:
             writer.write_table(table)
+
+
+def write_missed_cases(run: RunFolder, staged: RunPaths) -> None:
+    """Write the table and the page of the hidden important results, if a policy has listed them."""
+    parts = [list(_scored(run, name)) for name in ("missed", "courses")]
+    if all(parts):
+        missed, courses = (pd.concat(each, ignore_index=True) for each in parts)
+        table, page = private_file(staged.missed), private_file(staged.missed_page)
+        write_missed(missed, courses, table, page, synthetic=run.provenance.source == SYNTHETIC)
 
 
 def _keys(run: RunFolder) -> Iterator[tuple[str, str, int]]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -145,9 +145,8 @@ class ScorePolicyJob(PolicyJob):
             to_play.extend(np.arange(1, 1 / step + 1e-6) * step)
         played = play_settings(replay, policy, np.unique(np.array(to_play, np.float32)), run.savings)
         rows = {name: int(played.settings.searchsorted(np.float32(settings[name]))) for name in settings}
-        judged = Judged(
-            replay, policy, played, rows, lambda name: trace_decisions(replay, policy, settings[name])
-        )
+        trace = cache(lambda name: trace_decisions(replay, policy, settings[name]))
+        judged = Judged(replay, policy, settings, played, rows, trace)
         write_scores(run, (self.seed, self.predictor, self.policy), judged, folder, fitting.log)
 
 

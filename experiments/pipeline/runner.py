@@ -24,7 +24,7 @@ from ..report.page import Table, write_report
 from ..stored.folder import RunFolder
 from ..stored.results import StoredResults, read_table, write_tables
 from .benchmark import write_benchmark
-from .collecting import collect, write_decisions
+from .collecting import collect, write_decisions, write_missed_cases
 from .prepared import PLACEMENT, Prepared
 from .preparing import prepare_run, study_module
 from .preparing_evaluation import prepare_evaluation
@@ -238,6 +238,7 @@ def _write_comparison(run: RunFolder, staged: RunPaths) -> None:
     write_tables(tables, staged, run.provenance.source)
     if run.config.decisions:
         write_decisions(run, private_file(staged.decisions))
+        write_missed_cases(run, staged)
     write_comparison(StoredResults(run.config, tables), staged.root)
 
 

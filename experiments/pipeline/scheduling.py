@@ -16,16 +16,14 @@ from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
 from ...common.errors import DrawlessError
-from ...common.paths import RunPaths
 from ...common.threads import one_thread
 from ...predictors import Fitting, predictor_kind
 from ...predictors.registry import GIVEN_CLASSES
 from ..stored.folder import RunFolder
 from .job import Job
 from .jobs import all_jobs, final_jobs
-from .policy_jobs import ScorePolicyJob
 from .scores import prepared_audit
-from .writing import move_into_place, private_file, training_log
+from .writing import move_into_place, training_log
 
 # Jobs seed torch's global generator, so a worker with several threads must take them one at a time.
 _ONE_AT_A_TIME = threading.Lock()
@@ -96,8 +94,6 @@ def run_job(path: Path, stamp: int, job: Job, classes: dict[str, type]) -> None:
         if target.is_dir():
             return
         with run.staging() as folder:
-            if isinstance(job, ScorePolicyJob) and run.config.decisions:
-                private_file(RunPaths(folder).decisions)
             with training_log(run.paths.tensorboard / job.name, folder) as log:
                 seed = zlib.crc32(f"{job.seed} {getattr(job, 'fold', None)}".encode())
                 try:

@@ -7,19 +7,25 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from ...agents.thresholds import CHECK_EVERYTHING
 from ...cohorts import split
 from ...common.paths import RESAMPLES_FILE, RISK_FILE
 from ...envs import Replay
 from ...predictors.training import Log
 from ..evaluation import breakdowns
+from ..evaluation.by_order import is_reviewed, order_tables
 from ..evaluation.certificate import RiskCheck, make_check, read_certificate
 from ..evaluation.counts import play_settings
 from ..evaluation.metrics import METRICS, by_patient, metrics_table, resample_by_patient
+from ..evaluation.missed import missed_tables
 from ..evaluation.tuning import TUNED_FOR, Judged
 from ..stored.folder import RunFolder
 from ..stored.statement import saved_statement
 from ..studies.audit import Auditor
+from .writing import private_file
 
+PRIVATE_TABLES = ("decisions", "missed", "courses")
+"""The tables that hold patients' rows. They are made only with `decisions`."""
 PolicyKey = tuple[int, str, str]
 """A seed, a predictor's name and a policy's name."""
 
@@ -47,7 +53,11 @@ def write_scores(run: RunFolder, key: PolicyKey, judged: Judged, folder: Path, l
         train_resamples = resample_by_patient(on_train.counts, train.episodes)
         tables["train_frontier"] = metrics_table(on_train, train_resamples)
     tables |= _breakdowns(run, replay, judged.trace("reduction"))
+    if run.config.study == "stewardship" and is_reviewed(judged.policy):
+        tables |= _for_the_committee(run, judged)
     for name, frame in tables.items():
+        if name in PRIVATE_TABLES:
+            private_file(folder / f"{name}.parquet")
         frame.to_parquet(folder / f"{name}.parquet", index=False)
 
     for point in frontier.sort_values("reduction").to_dict("records"):
@@ -78,6 +88,18 @@ def _breakdowns(run: RunFolder, replay: Replay, trace: pd.DataFrame) -> dict[str
         tables["audit"] = audit(breakdowns.decisions(replay, trace.loc[trace["omitted"]].reset_index()))
     if run.config.decisions:
         tables["decisions"] = breakdowns.decisions(replay, trace)
+    return tables
+
+
+def _for_the_committee(run: RunFolder, judged: Judged) -> dict[str, pd.DataFrame]:
+    """Make the tables by order, at the stated risk's setting if that omits anything, or else the target's."""
+    holds_risk = judged.settings.get("risk", CHECK_EVERYTHING) != CHECK_EVERYTHING
+    shown = "risk" if holds_risk else "reduction"
+    trace = judged.trace(shown)
+    tables = order_tables(judged.replay, judged.policy, judged.settings[shown], trace, run.savings)
+    tables["orders"] = tables["orders"].assign(tuned_for=shown)
+    if run.config.decisions:
+        tables |= missed_tables(judged.replay, trace)
     return tables
 
 
