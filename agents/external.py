@@ -1,12 +1,14 @@
-"""Someone else's agent, as a policy."""
+"""Someone else's agent as a policy, and whether a policy suits a replay."""
 
+import filecmp
 from inspect import signature
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from ..common.errors import DrawlessError
-from ..envs import Layout, Observation
+from ..envs import Layout, Observation, Replay
 from ..envs.constraints import Constraints
 from ..predictors import Memory
 from .base import Policy
@@ -60,3 +62,32 @@ class ExternalPolicy(Policy):
         actions, state = self.agent.predict(observation.flat, **arguments)
         memory[:] = [part.swapaxes(0, 1) for part in state or ()]
         return actions
+
+
+def as_policy(agent: Any, replay: Replay) -> Policy:
+    """Wrap a model or a function as a policy for a replay, or check that a `Policy` was made for it.
+
+    Raises:
+        DrawlessError: If the agent is for other labs, actions or observations, or for another predictor.
+    """
+    if not isinstance(agent, Policy):
+        return ExternalPolicy(replay.layout, agent)
+    own, given = agent.layout, replay.layout
+    if (own.catalogue, own.by_panel) != (given.catalogue, given.by_panel):
+        raise DrawlessError("the policy is for other labs or actions: pass the run= that it comes from")
+    if given.raw and not own.raw:
+        raise DrawlessError("the policy reads the predictor's outputs, which a raw observation leaves out")
+    tuned_with, played_with = own.predictor_folder, replay.predictor_folder
+    if tuned_with and played_with and not _same_predictor(tuned_with, played_with):
+        raise DrawlessError(
+            f"the policy was tuned with the predictor in {tuned_with}, and not that in {played_with}: "
+            f"pass its run= and predictor='{tuned_with.name}'"
+        )
+    return agent
+
+
+def _same_predictor(folder: Path, other: Path) -> bool:
+    """Compare the stored files, since `evaluate` and users copy predictors from folder to folder."""
+    names = [path.name for path in folder.iterdir() if path.is_file() and path.name != "rules.json"]
+    same, _, _ = filecmp.cmpfiles(folder, other, names, shallow=False)
+    return len(same) == len(names)

@@ -84,13 +84,7 @@ def _play_group(
     for step in range(steps[0]):
         pending = replay.predict(state, interval)
         outcomes = replay.omission_outcomes(pending)
-        observation = Observation.of(replay.observe(pending), replay.layout.raw)
-        if pending.forced is not None:
-            observation = replace(observation, free=observation.free & ~pending.forced)
-        if policy.sees_truth:
-            observation = replace(observation, true_gain=replay.gains(outcomes))
-        if policy.sees_other_tests:
-            observation = replace(observation, other_tubes=replay.other_tubes(pending))
+        observation = observation_for(policy, replay, pending, outcomes)
         score = policy.score(observation, memory)
         if replay.layout.raw:
             full = Observation.of(full_layout.observe(pending.known, pending.prediction))
@@ -115,6 +109,22 @@ def _play_group(
             kept = branch[-1, -1] + 1
             state = replay.advance(pending.state.at(parent[:kept]), checked[firsts[:kept]])
             memory = [part[parent[:kept]] for part in memory]
+
+
+def observation_for(
+    policy: Policy, replay: Replay, pending: PendingDraw, outcomes: OmissionOutcomes
+) -> Observation:
+    """Make what a policy sees of pending draws. Only one that `sees_truth` is told their `outcomes`."""
+    observation = Observation.of(replay.observe(pending), replay.layout.raw)
+    if pending.forced is not None:
+        observation = replace(observation, free=observation.free & ~pending.forced)
+    if replay.task.delay:
+        observation = replace(observation, arrived=pending.known.fresh)
+    if policy.sees_truth:
+        observation = replace(observation, true_gain=replay.gains(outcomes))
+    if policy.sees_other_tests:
+        observation = replace(observation, other_tubes=replay.other_tubes(pending))
+    return observation
 
 
 def _by_pair(by_branch: np.ndarray | None, branch: np.ndarray) -> np.ndarray | None:

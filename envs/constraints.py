@@ -4,6 +4,8 @@ import numpy as np
 
 from ..cohorts.labs import default_tube
 from ..cohorts.measures import BLOOD_GAS, CHEMISTRY, CITRATE, HAEMATOLOGY
+from ..common.errors import DrawlessError
+from ..common.settings import unknown
 from .guards import Guards
 from .layout import Layout
 from .movement import SLACK_HOURS, RecentResults
@@ -29,7 +31,7 @@ def guarded_labs(
     """
     if guards.beyond_action or guards.moving:
         gap_hours, newly_seen, late_hours = 24 * observation.gap, observation.fresh, 0
-        if layout.task.delay:
+        if layout.task.delay or observation.arrived is not None:
             late_hours = 24 * observation.since - gap_hours[:, None]
             noted_already = late_hours > recent.hours_ago[:, 0] - SLACK_HOURS
             newly_seen = (observation.seen > 0) & ~noted_already
@@ -49,6 +51,11 @@ class Constraints:
 
     def __init__(self, layout: Layout) -> None:
         self.layout, self.task = layout, layout.task
+        for lab in self.task.guards.always_check if self.task.guards else ():
+            if lab not in layout.catalogue.names:
+                raise DrawlessError(
+                    f"guards.always_check: {unknown('lab', lab, list(layout.catalogue.names))}"
+                )
         # An item is what is paid for once if any of its labs is checked: the draw, a panel or a tube.
         if self.task.unit == "millilitres":
             tubes = np.array([default_tube(lab) for lab in layout.catalogue.names])

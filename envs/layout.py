@@ -1,5 +1,6 @@
 """How observations and actions are laid out as arrays."""
 
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -29,7 +30,10 @@ class Layout:
         discrete: Whether an action is one number. Otherwise it has a 0 or 1 for each group of labs.
         raw: Whether observations leave out the predictor's outputs.
         weights: The (labs,) weights of `saved` and of each penalty, whether or not the task pays them.
+        predictor_folder: For a stored policy's layout, the predictor that the policy was tuned with.
     """
+
+    predictor_folder: Path | None = None
 
     def __init__(self, catalogue: Catalogue, rules: Rules, task: Task | None = None) -> None:
         self.catalogue, self.rules, self.task = catalogue, rules, task or Task()

@@ -63,6 +63,8 @@ class Observation:
         left: (stays,) what is left of the allowance, or None if the task has none.
         other_tubes: By the usual name of a tube, (stays,) whether a blood test that no policy decides needs
             it in the coming draw. Only a policy that `sees_other_tests` is given it. None is no such test.
+        arrived: (stays, labs) the results that have become known since the previous draw. A rollout gives
+            it where results are delayed.
     """
 
     necessity: np.ndarray
@@ -88,6 +90,7 @@ class Observation:
     true_gain: np.ndarray | None = None
     left: np.ndarray | None = None
     other_tubes: Mapping[str, np.ndarray] | None = None
+    arrived: np.ndarray | None = None
 
     @classmethod
     def of(cls, flat: np.ndarray, raw: bool = False) -> Self:
@@ -123,5 +126,7 @@ class Observation:
 
     @property
     def fresh(self) -> np.ndarray:
-        """The (stays, labs) mask of the labs that were seen at the previous draw."""
+        """The (stays, labs) mask of the labs that were seen at the previous draw, or have `arrived` since."""
+        if self.arrived is not None:
+            return self.arrived
         return (self.since <= self.gap[..., None]) & (self.seen > 0)

@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from ...agents import Policy, load_policy
-from ...agents.external import ExternalPolicy
+from ...agents.external import as_policy
 from ...agents.thresholds import CHECK_EVERYTHING
 from ...common.errors import DrawlessError
 from ...common.paths import RunPaths
@@ -15,7 +15,7 @@ from ...envs import Replay, open_task
 from ...envs.loading import model_folder, saved_layout
 from ...envs.opening import LAB_REDUCTION
 from ..config import run_config
-from ..evaluation.counts import play_settings
+from ..evaluation.counts import COUNTS, play_settings
 from ..evaluation.metrics import metrics_table, resample_by_patient
 from .statement import saved_statement
 
@@ -33,21 +33,22 @@ def score(agent: Any, replay: Replay | None = None, task: str = LAB_REDUCTION, *
 
     Returns:
         The leaderboard's metrics and counts by name, with each 95% interval as `NAME_low` and `NAME_high`.
-        The series is named after the number of patients and their source.
+        `mean_cost` is the number of important results hidden in a stay. The series is named after the number
+        of patients and their source.
 
     Raises:
-        DrawlessError: If the policy was made for other labs or actions than the replay's.
+        DrawlessError: If the policy was made for other labs, actions or observations than the replay's, or
+            was tuned with another predictor.
     """
     replay = open_task(task, replay, **(source if replay else {"split": "test"} | source))
-    policy = agent if isinstance(agent, Policy) else ExternalPolicy(replay.layout, agent)
-    if (policy.layout.catalogue, policy.layout.by_panel) != (replay.catalogue, replay.layout.by_panel):
-        raise DrawlessError("the policy is for other labs or actions: pass the run= that it comes from")
+    policy = as_policy(agent, replay)
     savings = None
     if source.get("run"):
         config = run_config(Path(source["run"]).expanduser())
         savings = config.savings.for_labs(replay.catalogue, config.data.panels)
     played = play_settings(replay, policy, [policy.setting], savings)
     row = metrics_table(played, resample_by_patient(played.counts, replay.episodes)).iloc[0]
+    row["mean_cost"] = played.counts[:, 0, COUNTS.index("omitted_important")].mean(dtype=float)
     return row.rename(f"{replay.episodes.patients:,} patients ({replay.episodes.format})")
 
 
@@ -82,6 +83,7 @@ def open_policy(
         raise DrawlessError(f"{folder}: {unknown('policy', policy, names)}")
     seed = config.seed if run_seed is None else run_seed
     opened = load_policy(RunPaths(run).policy(seed, folder.name, policy), saved_layout(folder), tuned_for)
+    opened.layout.predictor_folder = folder
     if tuned_for == "risk" and saved_statement(run, folder.name, policy, seed).withheld:
         opened.setting = CHECK_EVERYTHING
     return opened
