@@ -2,7 +2,6 @@
 
 import json
 import warnings
-from copy import deepcopy
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -49,7 +48,8 @@ def write_dataset(
     Args:
         dataset_id: Minari's name for it, such as "drawless/budget-v0".
         agent: A `Policy`, a Stable-Baselines3 model, or a function from a batch of observations to actions.
-            It must be deterministic, so that the probabilities are exact.
+            A model acts deterministically. If an agent draws random numbers of its own, the probabilities
+            are those given its draw, which still makes importance weights unbiased.
         task: The id of the environment.
         exploration: The chance that a random open action takes the place of the agent's. Where an action has
             an entry for each lab or panel, each is replaced on its own. At 1 the agent plays no part.
@@ -61,7 +61,7 @@ def write_dataset(
         The dataset. `recover_environment` works if the arguments were plain values, such as paths.
 
     Raises:
-        DrawlessError: If the id is taken, or the agent does not suit the task or chooses at random.
+        DrawlessError: If the id is taken, or the agent does not suit the task.
     """
     if not 0 <= exploration <= 1:
         raise DrawlessError(f"exploration is a chance from 0 to 1, not {exploration}")
@@ -117,13 +117,7 @@ def _play(
     for _ in range(replay.steps[stays].max()):
         outcomes = batch.replay.omission_outcomes(batch.pending)
         observation = observation_for(policy, replay, batch.pending, outcomes)
-        again = policy.score(observation, deepcopy(memory)) if not steps and exploration < 1 else None
         score = policy.score(observation, memory)
-        if again is not None and not np.array_equal(score, again, equal_nan=True):
-            raise DrawlessError(
-                "the agent chooses at random, so its action probabilities are unknown: "
-                "give a deterministic one, and set exploration (1 for random actions)"
-            )
         own = replay.layout.actions(policy.decide(score, policy.setting) & (observation.ordered > 0))
         action, probability = _explore(own, batch.action_masks(), exploration, rng)
         steps.append(batch.step(rng, action))

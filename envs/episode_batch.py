@@ -26,8 +26,7 @@ class StepResult(NamedTuple):
         omitted: (environments, labs) the ordered labs that the action omitted.
         outcomes: What omitting each lab of that draw would have brought about.
         stays: (environments,) the position of the stay that the step belongs to.
-        ordered: (environments, labs) the labs that were ordered.
-        important: (environments, labs) the important results among them, omitted or not.
+        important: (environments, labs) the important results of the draw, omitted or not.
     """
 
     observations: np.ndarray
@@ -39,13 +38,13 @@ class StepResult(NamedTuple):
     omitted: np.ndarray
     outcomes: OmissionOutcomes
     stays: np.ndarray
-    ordered: np.ndarray
     important: np.ndarray
 
     @property
     def cost(self) -> np.ndarray:
         """The (environments,) number of important results that the step hid."""
-        return _count(self.important & self.omitted)
+        # Several times as fast as `sum` along so short an axis.
+        return np.einsum("sl->s", (self.important & self.omitted).astype(np.float32))
 
 
 class EpisodeBatch:
@@ -56,6 +55,7 @@ class EpisodeBatch:
         count: The number of environments.
         same_step: Whether a step that ends an episode returns the next one's first observation. Otherwise it
             returns the last one, and that environment spends the following step on its reset.
+        autoreset: False for a single environment, whose user resets it. Its last step then predicts nothing.
 
     Attributes:
         info_keys: The names of the rows of `info`.
@@ -63,14 +63,16 @@ class EpisodeBatch:
 
     _pending: PendingDraw | None = None
 
-    def __init__(self, replay: Replay, count: int, same_step: bool) -> None:
+    def __init__(self, replay: Replay, count: int, same_step: bool, autoreset: bool = True) -> None:
         if not 1 <= count <= MAX_ENVS:
             raise DrawlessError(f"the number of environments must be from 1 to {MAX_ENVS:,}, not {count}")
         self.replay, self.count, self.same_step = replay.without_unused_predictor(), count, same_step
+        self.autoreset = autoreset
         penalties = self.replay.penalties
         self.info_keys = (*PARTS, "omitted", *(f"{name}_count" for name in penalties), "ordered", "cost")
         self._counted_parts = np.array([LAB_PARTS.index(part) for part in ("saved", *penalties)])
         self._end_rows = replay.record.starts + replay.steps + 1
+        self._ordered_counts = replay.record.ordered.sum(axis=1, dtype=np.float32)
         self._cut_short = replay.steps < replay.record.lengths - 1
 
     def reset(self, rng: np.random.Generator, stay: Any = None) -> tuple[np.ndarray, np.ndarray]:
@@ -106,11 +108,14 @@ class EpisodeBatch:
         if truncated.any():
             finals[truncated[ended]] = replay.observe(replay.predict(state.at(np.flatnonzero(truncated))))
 
-        self._autoreset(state, ended, rng)
-        observations = self._observe(state)
+        if self.autoreset or not len(ended):
+            self._autoreset(state, ended, rng)
+            observations = self._observe(state)
+        else:
+            observations = finals
         if not self.same_step:
             observations[ended], stays[:] = finals, self._stays
-        decided = pending.state.row, omitted, outcomes, stays, ordered, important
+        decided = pending.state.row, omitted, outcomes, stays, important
         return StepResult(observations, rewards, terminated, truncated, finals, *decided)
 
     @property
@@ -130,7 +135,7 @@ class EpisodeBatch:
         if step is not None:
             counts = np.einsum("psl,sl->ps", step.outcomes.stacked, step.omitted.astype(np.float32))
             info[: len(PARTS)], info[len(PARTS) : -2] = step.rewards, counts.take(self._counted_parts, axis=0)
-            info[-2], info[-1] = _count(step.ordered), step.cost
+            info[-2], info[-1] = self._ordered_counts.take(step.row), step.cost
         return info
 
     def _observe(self, state: ReplayState) -> np.ndarray:
@@ -184,8 +189,3 @@ def wanted_stay(options: dict[str, Any] | None) -> Any:
         if key not in ("stay", "minari_autoseed"):
             raise DrawlessError(unknown("reset option", key, ["stay"]))
     return (options or {}).get("stay")
-
-
-def _count(labs: np.ndarray) -> np.ndarray:
-    # Several times as fast as `sum` along so short an axis.
-    return np.einsum("sl->s", labs.astype(np.float32))

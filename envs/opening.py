@@ -52,8 +52,8 @@ def open_task(task: str = LAB_REDUCTION, replay: Replay | None = None, **argumen
         chosen = validated(Task, defaults | options)
         if defaults:
             reward = merged(_HARM_ONLY.model_dump(), plain.get("reward", {}))
-            on_training_stays = source.get("split", "train") == "train"
-            source = {"run": "pretrained", "cross_fitted": on_training_stays} | source | {"reward": reward}
+            source = {"run": "pretrained"} | source | {"reward": reward}
+            source.setdefault("cross_fitted", bool(source["run"]) and source.get("split", "train") == "train")
         return open_replay(**source).with_task(chosen)
 
     if source:

@@ -133,7 +133,7 @@ class LabReduction(gymnasium.Env[np.ndarray, Any]):
         self.action_space = self.replay.layout.action_space()
         self.lab_names, self.panel_names = self.replay.catalogue.names, self.replay.catalogue.panels
         self.cost_limit = self.replay.task.cost_limit
-        self._batch = EpisodeBatch(self.replay, 1, same_step=False)
+        self._batch = EpisodeBatch(self.replay, 1, same_step=False, autoreset=False)
         self._omitted: list[np.ndarray] = []
         self._running = False
 

@@ -111,8 +111,6 @@ def test_action_probabilities_are_those_of_the_exploration(stays):
 
 def test_a_dataset_of_real_patients_says_so_and_is_never_overwritten(worked_stay, no_change, tmp_path):
     replay = no_change(worked_stay[0])
-    with pytest.raises(DrawlessError, match="chooses at random"):
-        write_dataset("ward-v0", Random(replay.layout), replay=replay)
     with pytest.warns(UserWarning, match="PATIENT DATA"):
         dataset = write_dataset("ward-v0", Random(replay.layout), replay=replay, exploration=1)
     assert dataset.storage.metadata["description"].startswith("PATIENT DATA")
