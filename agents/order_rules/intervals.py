@@ -1,7 +1,6 @@
 """The search for each panel's minimum retest interval."""
 
 import numpy as np
-from scipy.optimize import isotonic_regression
 
 from ...cohorts import Cohort
 from ...envs import Observation, Replay, Rules
@@ -46,6 +45,9 @@ def search_intervals(episodes: Cohort, policy: Policy) -> dict[str, list[Step]]:
         Each panel's intervals, shortest first. A step's setting is the share of all ordered panels that
         are skipped before it, which changes little from one sample of patients to the next.
     """
+    # Imported here, since advice loads this module and must start quickly.
+    from scipy.optimize import isotonic_regression
+
     catalogue = episodes.catalogue
     replay = Replay(episodes, _NoForecast(None, catalogue, Reward()), Rules(actions="panels"))
     in_panel = catalogue.in_panel.astype(np.float32)

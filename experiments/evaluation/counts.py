@@ -168,7 +168,7 @@ def trace_decisions(replay: Replay, policy: Policy, setting: float) -> pd.DataFr
 
 
 def by_draw(replay: Replay, trace: pd.DataFrame, column: str) -> np.ndarray:
-    """Spread a true or false column of a trace into (draws, labs), with false for whatever was not decided."""
+    """Spread a true or false column of a trace into (draws, labs), with false for what was not decided."""
     by_row = np.zeros(replay.record.ordered.shape, bool)
     by_row[trace["row"].to_numpy(), trace["lab"].to_numpy()] = trace[column].to_numpy()
     # The record's rows follow a blank one.

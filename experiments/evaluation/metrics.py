@@ -4,7 +4,6 @@ from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from ...agents.thresholds import CHECK_EVERYTHING
 from ...cohorts import Cohort
@@ -91,6 +90,9 @@ def patient_of(episodes: Cohort) -> np.ndarray:
 
 def by_patient(by_stay: np.ndarray, episodes: Cohort) -> np.ndarray:
     """Sum (stays, ...) to (patients, ...), with patients in the order of their ids."""
+    # Imported here, since advice loads this module and must start quickly.
+    from scipy import sparse
+
     patient = patient_of(episodes)
     owns = sparse.csr_array((np.ones(len(patient), np.float32), (patient, np.arange(len(patient)))))
     return (owns @ by_stay.reshape(len(patient), -1)).reshape(-1, *by_stay.shape[1:])

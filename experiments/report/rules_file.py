@@ -1,0 +1,59 @@
+"""A run's rules, as a config that applies them again."""
+
+import json
+from pathlib import Path
+from textwrap import fill
+from typing import Any
+
+import yaml
+
+from ...common.overrides import Raw
+from ..config import load_config
+from .proposals import proposals
+from .run_tables import RunTables
+
+# All else that changes what a rule skips, or what that is said to save and to miss.
+_CARRIED = ("data", "max_draws", "fine_tune", "savings", "risk")
+
+
+def write_rules(run: RunTables, path: Path) -> None:
+    """Write the run's first set of rules, with its guards and its data's settings. Without one, do nothing."""
+    proposal = next((each for each in proposals(run) if each.rules is not None), None)
+    if proposal is None or proposal.rules is None:
+        return
+    rules, raw = proposal.rules.to_dict("records"), run.config.as_raw()
+    lines = ["# Run these rules, as they stand or edited, with: drawless run rules.yaml [--data PATH]"]
+    if run.synthetic:
+        lines.append("# SYNTHETIC DATA: these rules mean nothing for a real patient.")
+    lines += ["extends: stewardship", "policies:", "  rules:", "    skip:" if rules else "    skip: {}"]
+    for rule in rules:
+        lines += [_comment(rule["words"], "      "), f"      {json.dumps(str(rule['order']))}:"]
+        lines += [f"        {line}" for line in _as_yaml(json.loads(rule["rule"]))]
+
+    if proposal.contest.policy in run.config.predictors[proposal.contest.predictor].guarded:
+        lines += ["# The guards are part of every rule.", *_as_yaml({"guards": raw["guards"]})]
+    else:
+        lines += ["predictors: {forecaster: {guarded: [one-step]}}"]
+    changed = _differences({key: raw[key] for key in _CARRIED}, load_config("stewardship").as_raw())
+    # As JSON, which is YAML too, a name such as 1e4 stays text.
+    lines += [f"{key}: {json.dumps(value, ensure_ascii=False)}" for key, value in changed.items()]
+    path.write_text("\n".join(lines) + "\n", "utf-8")
+
+
+def _comment(text: str, indent: str) -> str:
+    return fill(" ".join(text.split()), 110, initial_indent=f"{indent}# ", subsequent_indent=f"{indent}# ")
+
+
+def _as_yaml(value: Raw) -> list[str]:
+    return yaml.safe_dump(value, default_flow_style=None, sort_keys=False, allow_unicode=True).splitlines()
+
+
+def _differences(ours: Raw, usual: Raw) -> Raw:
+    """Keep the keys of nested mappings whose values are not the usual ones."""
+    different: dict[str, Any] = {}
+    for key, value in ours.items():
+        if key in usual and value == usual[key]:
+            continue
+        is_nested = isinstance(value, dict) and isinstance(usual.get(key), dict)
+        different[key] = _differences(value, usual[key]) if is_nested else value
+    return different
