@@ -224,9 +224,9 @@ def _method(run: RunTables, proposed: list[Proposal]) -> list[str]:
         if proposal.is_searched and proposal.rules is not None and len(proposal.rules):
             printed = proposal.rules.to_dict("records")[0]
             sentences.append(
-                f"As printed here and in rules.yaml, {proposal.label} stop {printed['all_omitted']:,} orders of "
-                f"these patients and miss {printed['all_omitted_important']:,} important results. They are "
-                "not certified."
+                f"As printed here and in rules.yaml, {proposal.label} stop {printed['all_omitted']:,} orders "
+                f"of these patients and miss {printed['all_omitted_important']:,} important results. They "
+                "are not certified."
             )
     if run.config.seeds > 1:
         sentences.append(f"This page shows seed {run.config.seed} alone.")

@@ -17,7 +17,7 @@ _CARRIED = ("data", "max_draws", "fine_tune", "savings", "risk")
 
 
 def write_rules(run: RunTables, path: Path) -> None:
-    """Write the run's first set of rules, with its guards and its data's settings. Without one, do nothing."""
+    """Write the run's first set of rules, if it has any, with their guards and the data's settings."""
     proposal = next((each for each in proposals(run) if each.rules is not None), None)
     if proposal is None or proposal.rules is None:
         return
