@@ -182,7 +182,9 @@ def _labs_named(limits: Sequence[_Limit], tightness: np.ndarray) -> list[str]:
     return [lab for lab in dict.fromkeys(named) if lab]
 
 
-def _gain_without(lab: str, limits: Sequence[_Limit], tightness: np.ndarray, is_held: np.ndarray, misses: np.ndarray) -> float:
+def _gain_without(
+    lab: str, limits: Sequence[_Limit], tightness: np.ndarray, is_held: np.ndarray, misses: np.ndarray
+) -> float:
     """Sum what the rules would gain without their limits on a lab, relative to each one's setting."""
     passed = np.stack([limit.passed for limit in limits])
     is_other = np.array([limit.lab != lab for limit in limits])
