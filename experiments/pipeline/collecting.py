@@ -22,6 +22,7 @@ from ..report.missed import write_missed
 from ..stored.folder import RunFolder
 from ..stored.standings import over_seeds, with_target_reached
 from .description import describe_panels, describe_source, describe_split
+from .writing import private_file
 
 KEYS = ["predictor", "policy", "seed"]
 _SCORED = (
