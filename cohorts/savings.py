@@ -12,6 +12,8 @@ from .labs import default_tube
 from .measures import BLOOD_GAS, CHEMISTRY, CITRATE, HAEMATOLOGY
 from .panels import USUAL_PANELS, Panel, panel_key
 
+TUBE_MILLILITRES = {CHEMISTRY: 5, HAEMATOLOGY: 4, CITRATE: 3, BLOOD_GAS: 2}
+"""What each of the usual tubes holds."""
 UNLISTED_PRICE, UNLISTED_MILLILITRES = 6.0, 4.0
 """For a panel or tube of a hospital's own that is given none."""
 
@@ -24,11 +26,14 @@ class Tube(Settings):
 
 
 _PRICES = {name: float(panel.price) for name, panel in USUAL_PANELS.items()}
+_USUAL_PANELS_IN = {
+    CHEMISTRY: ("basic", "calcium", "magnesium", "phosphate", "liver"),
+    HAEMATOLOGY: ("blood count",),
+    CITRATE: ("coagulation",),
+    BLOOD_GAS: ("lactate",),
+}
 _TUBES = {
-    CHEMISTRY: Tube(panels=("basic", "calcium", "magnesium", "phosphate", "liver"), millilitres=5),
-    HAEMATOLOGY: Tube(panels=("blood count",), millilitres=4),
-    CITRATE: Tube(panels=("coagulation",), millilitres=3),
-    BLOOD_GAS: Tube(panels=("lactate",), millilitres=2),
+    name: Tube(panels=panels, millilitres=TUBE_MILLILITRES[name]) for name, panels in _USUAL_PANELS_IN.items()
 }
 
 
