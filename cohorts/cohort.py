@@ -74,6 +74,14 @@ class Cohort:
     | `clock` | the local hour of day, from 0 up to 24, at the stay's hour 0 |
     | `origin`, `origin_clock`, `utc_lead` | hour 0 as the source's second, its `Clock` and its zone's lead |
     | `row_hours` | 1 where a draw is a row of an hourly table, and so lies somewhere in the next hour; or 0 |
+
+    A cohort of several sources has ids of the form `NAME/ID`, and these columns too.
+
+    | Column | Holds |
+    |---|---|
+    | `source` | the source's short name |
+    | `source_patient_id`, `source_stay_id` | the source's own ids |
+    | `split_id` | the id that the split goes by, so that it is the same as in the source alone |
     """
 
     format: str
@@ -218,15 +226,27 @@ class Cohort:
 
         Returns:
             Each stay from its first dense draw (see `may_start_episode`), if two draws or more remain.
+            The labs that count are those of which the stay's own source has results.
         """
         values, offsets = self.draws.values, self.draws.offsets
-        measured = np.isfinite(values).any(axis=0)
-        labs = np.array(self.draws.names)[measured].tolist()
-        dense = np.flatnonzero(may_start_episode(values if measured.all() else values[:, measured], labs))
+        may_start = np.zeros(len(values), bool)
+        for rows in self._draws_by_source():
+            own = values[rows]
+            measured = np.isfinite(own).any(axis=0)
+            labs = np.array(self.draws.names)[measured].tolist()
+            may_start[rows] = may_start_episode(own if measured.all() else own[:, measured], labs)
+        dense = np.flatnonzero(may_start)
         starts = np.append(dense, len(values))[np.searchsorted(dense, offsets[:-1])]
         lengths = np.maximum(offsets[1:] - starts, 0)
         trimmed = self.narrowed("before the first dense draw", draws=self.draws.spans(starts, lengths))
         return trimmed.without(lengths < 2, "stay with one draw")
+
+    def _draws_by_source(self) -> list[np.ndarray | slice]:
+        if "source" not in self.stays:
+            return [slice(None)]
+        source, names = pd.factorize(self.stays["source"])
+        of_draw = source[self.draws.stay]
+        return [of_draw == index for index in range(len(names))]
 
     def capped(self, max_draws: int | None) -> Self:
         """Keep each stay's first `max_draws` draws, or all of them for None."""

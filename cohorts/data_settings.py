@@ -1,12 +1,19 @@
 """The settings of a source, and their checks."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Self
 from zoneinfo import ZoneInfo
 
-from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    field_serializer,
+    field_validator,
+    model_validator,
+)
 
 from ..common.errors import DrawlessError
 from ..common.overrides import validated
@@ -22,6 +29,7 @@ from .memory_path import InMemory, MemoryPath
 from .names import Name
 from .panels import Panel, panel_of_each_lab
 from .ranges import Ranges
+from .source_list import READING_KEYS, SourceList, with_source_list
 
 LAB_KEYS = {"ranges", "add_labs", "panels"}
 """The keys of `data` that define the labs, and not how a source is read."""
@@ -38,7 +46,10 @@ class DataSettings(Settings):
     """The `data` section of a config: which source, how to read it and which stays to keep."""
 
     path: str | None = None
-    """A folder, archive or table, or from Python a DataFrame or a `Cohort`. None is the synthetic cohort."""
+    """A folder, archive or table, or from Python a DataFrame or a `Cohort`. None is the synthetic cohort.
+
+    A list of them, or of mappings with a `path` each, is pooled: see `SourceList`.
+    """
     synthetic_patients: int = Field(default=2000, ge=1, le=1_000_000)
     adults: bool = True
     """Leave out stays whose age is given and is not clearly 18 or more."""
@@ -67,13 +78,28 @@ class DataSettings(Settings):
     @field_validator("path", "patients", mode="wrap")
     @classmethod
     def _path_as_text(cls, given: Any, as_text: Callable[[Any], str | None]) -> str | None:
-        if isinstance(given, InMemory | MemoryPath):
+        if isinstance(given, InMemory | MemoryPath | SourceList):
             return MemoryPath(given) if isinstance(given, InMemory) else given
         return as_text(str(given) if isinstance(given, Path) else given)
 
+    @field_serializer("path", mode="wrap")
+    def _path_as_given(self, path: str | None, as_text: Callable[[Any], Any]) -> Any:
+        if not isinstance(path, SourceList):
+            return as_text(path)
+        entries = []
+        for entry, own in zip(path.entries, self.sources().values(), strict=True):
+            # As plain values, whatever they were given as.
+            entries.append(entry | own.model_dump(include=set(entry) & set(READING_KEYS), exclude_unset=True))
+        return entries
+
     @model_validator(mode="before")
     @classmethod
-    def _with_a_cohorts_own_labs(cls, given: Any) -> Any:
+    def _spelled_out(cls, given: Any) -> Any:
+        """Read a list as several sources, and give a cohort the labs that it was loaded with."""
+        if isinstance(given, list | tuple):
+            given = {"path": given}
+        if isinstance(given, dict) and isinstance(given.get("path"), list | tuple):
+            given = with_source_list(given)
         if not (isinstance(given, dict) and isinstance(cohort := given.get("path"), Cohort)):
             return given
         usual = cls(**cohort.lab_settings).catalogue().labs
@@ -95,7 +121,24 @@ class DataSettings(Settings):
                 raise ValueError(unknown_lab(name, labs))
             _require_unit(name, ranges.unit, measures[name])
             ranges.applied_to(Lab.from_measure(measures[name]), measures)
+        self.sources()
         return self
+
+    def sources(self) -> dict[str, Self]:
+        """Return by its name the settings that read each source of a list alone. Empty without a list."""
+        sources = {}
+        for entry in self.path.entries if isinstance(self.path, SourceList) else ():
+            own = {key: entry[key] for key in ("path", *READING_KEYS) if key in entry}
+            shared = self.without_labs(entry.get("undecided", ()))
+            sources[entry["name"]] = validated(type(self), dict(shared) | own, f"data: {entry['name']}")
+        return sources
+
+    def without_labs(self, added: Collection[str]) -> Self:
+        """Return settings that read the same but for some `added` labs. They lack the hospital's panels."""
+        add_labs = {lab: each for lab, each in self.add_labs.items() if lab not in added}
+        # Hct is a lab wherever there is no Hgb.
+        ranges = {lab: each for lab, each in self.ranges.items() if lab not in added or lab == "Hct"}
+        return self.model_copy(update={"add_labs": add_labs, "ranges": ranges, "panels": {}})
 
     def require_sound_ranges(self) -> None:
         """Refuse ranges that are implausible for their lab, or out of order.
@@ -123,13 +166,15 @@ class DataSettings(Settings):
                 )
 
     def for_labs(self, labs: Collection[str], defined: Mapping[str, AddedLab] = {}) -> Self:
-        """Return the settings that read a model's `labs`, with Hct among them even beside Hgb.
+        """Return the settings that read a model's `labs`, and for a model of Hct alone, Hct even beside Hgb.
 
         Args:
             labs: The model's labs.
             defined: The `add_labs` of the model's run. They apply where these settings give no definition.
         """
-        inherited = {lab: each for lab, each in {"Hct": AddedLab(), **defined}.items() if lab in labs}
+        # A model of both has added Hct already, or has learned each from the sources whose own it is.
+        needed = defined if "Hgb" in labs else {"Hct": AddedLab(), **defined}
+        inherited = {lab: each for lab, each in needed.items() if lab in labs}
         own = {lab: each for lab, each in self.add_labs.items() if each != AddedLab() or lab not in inherited}
         if inherited | own == self.add_labs:
             return self
@@ -160,7 +205,7 @@ def _require_unit(name: str, unit: str | None, measure: Measure) -> None:
         raise ValueError(unknown(f"unit of {name}", unit, list(measure.units)))
 
 
-Source = DataSettings | str | Path | InMemory | None
+Source = DataSettings | str | Path | InMemory | Sequence[Any] | None
 
 
 def as_settings(source: Source) -> DataSettings:

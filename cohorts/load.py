@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator
 from dataclasses import replace
+from functools import partial
 from io import BytesIO
 from pathlib import Path
 
@@ -14,12 +15,16 @@ from .cache import KEPT_COHORT, cached, keep, kept_cohort
 from .cohort import Cohort
 from .data_settings import LAB_KEYS, DataSettings, Source, as_settings
 from .demographics import ADULT, UNCLEAR_AGE
+from .labs import MEASURES
 from .memory_path import InMemory, MemoryPath
+from .pooling import pooled
 from .readers import read
 from .readers.files import files_at
 from .readers.sheets import frame_as_table
+from .source_list import READING_KEYS, SourceList
 from .stand_in import require_measured_hct
 from .synthetic import synthetic_cohort
+from .twins import surplus_copies
 
 _RULES = {"path", "synthetic_patients", "panels", "adults", "emergency_only", "icu_only"}
 
@@ -35,7 +40,7 @@ def load_cohort(
     """Load the whole stays of a folder, archive or table, or of the synthetic cohort for None.
 
     Args:
-        source: A path, a DataFrame or a cohort, or the settings that name one.
+        source: A path, a DataFrame or a cohort, a list of them to pool, or the settings that name one.
         outcomes: Also read the codes of diagnoses, drugs and tests, which only the outcome models need.
         stored: The settings are a stored run's, so take its ranges and mappings as they are. Otherwise
             unsound ranges, mappings that match or change nothing, and added labs that the source lacks,
@@ -52,27 +57,39 @@ def load_cohort(
     settings = as_settings(source)
     if not stored:
         settings.require_sound_ranges()
-    steps = list(_after_each_rule(settings, outcomes))
-    if not stored and (unmatched := steps[0][1].unmatched):
-        raise DrawlessError(f"{settings.path}: " + ". ".join(unmatched[:8]))
-    absent = [lab for lab in settings.add_labs if lab not in (*steps[0][1].catalogue.names, *optional_labs)]
+    cohort = _after_all_rules(settings, outcomes, require_matches=not stored)
+    absent = [lab for lab in settings.add_labs if lab not in (*cohort.catalogue.names, *optional_labs)]
     if absent and not stored:
         raise DrawlessError(
             f"{settings.path}: `data.add_labs` has {', '.join(absent[:8])}, but no usable result was read as "
             "that; remove it, or give its `spellings` or, for a database, its `ids`"
         )
-    for rule, cohort in steps:
-        if not len(cohort):
-            raise DrawlessError(f"{settings.path or 'synthetic cohort'}: the rule '{rule}' leaves no stay")
-    cohort = with_measured_labs(steps[-1][1], settings.catalogue())
-    return replace(cohort, lab_settings=settings.model_dump(include=LAB_KEYS))
+    return _on_own_labs(cohort, settings)
+
+
+def load_with_twins(settings: DataSettings) -> Cohort:
+    """Load a stored run's stays with every source's copy of each patient.
+
+    A copy that `load_cohort` leaves out is here in the same part of the split, and fold, as the one that it
+    keeps. A model has so seen the patients of a part, in whichever source they are met again.
+    """
+    sources = settings.sources()
+    if not sources:
+        return load_cohort(settings, stored=True)
+    cohorts = {name: _after_all_rules(own, outcomes=False) for name, own in sources.items()}
+    cohort, surplus = pooled(cohorts, settings.catalogue()), _surplus_copies(sources, cohorts)
+    split_id = cohort.stays["patient_id"].map(surplus).fillna(cohort.stays["split_id"])
+    return _on_own_labs(replace(cohort, stays=cohort.stays.assign(split_id=split_id)), settings)
 
 
 def lasting_path(source: str | Path | InMemory) -> str:
     """Return an absolute path from which any process can read a source, later too.
 
-    Data in memory is copied into the cache, where only its owner can read it.
+    Data in memory is copied into the cache, where only its owner can read it. A list of sources comes back
+    with such a path in each entry.
     """
+    if isinstance(source, SourceList):
+        return source.with_paths(lasting_path)
     content = source.content if isinstance(source, MemoryPath) else source
     if isinstance(content, pd.DataFrame):
         parquet = BytesIO()
@@ -85,19 +102,69 @@ def flow(source: Source = None, max_draws: int | None = None) -> pd.DataFrame:
     """Count what is left of a source after each rule that is in force.
 
     Args:
-        source: A path, or the settings that name one. None is the synthetic cohort.
+        source: A path or a list of them, or the settings that name one. None is the synthetic cohort.
         max_draws: The most draws that a stay keeps, if there is such a limit.
 
     Returns:
         One row a rule, with the columns `rule, patients, stays, draws, results`.
     """
     settings = as_settings(source)
-    steps = dict(_after_each_rule(settings, outcomes=False))
-    steps["dense first draw, two draws"] = episodes = list(steps.values())[-1].episodes()
+    sources = settings.sources()
+    by_source = [list(_after_each_rule(own, outcomes=False)) for own in sources.values() or [settings]]
+    # A rule's name is longer for a source that does not record what it asks.
+    steps = {
+        min(rule for rule, _ in step): [each for _, each in step] for step in zip(*by_source, strict=True)
+    }
+    left = list(steps.values())[-1]
+    if sources:
+        left = [_without_twins(settings, dict(zip(sources, left, strict=True)))]
+        steps["one copy of each patient"] = left
+    episodes = left[0].episodes()
+    steps["dense first draw, two draws"] = [episodes]
     if max_draws is not None:
-        steps[f"at most {max_draws} draws"] = episodes.capped(max_draws)
-    rows = [(rule, c.patients, len(c), len(c.draws.hours), c.results) for rule, c in steps.items()]
+        steps[f"at most {max_draws} draws"] = [episodes.capped(max_draws)]
+    rows = []
+    for rule, cohorts in steps.items():
+        counts = [(each.patients, len(each), len(each.draws.hours), each.results) for each in cohorts]
+        rows.append((rule, *map(sum, zip(*counts, strict=True))))
     return pd.DataFrame(rows, columns=["rule", "patients", "stays", "draws", "results"])
+
+
+def _on_own_labs(cohort: Cohort, settings: DataSettings) -> Cohort:
+    cohort = with_measured_labs(cohort, settings.catalogue())
+    return replace(cohort, lab_settings=settings.model_dump(include=LAB_KEYS))
+
+
+def _after_all_rules(settings: DataSettings, outcomes: bool, *, require_matches: bool = False) -> Cohort:
+    """Read a source or a list of them. With `require_matches`, a mapping that matches nothing is refused."""
+    if sources := settings.sources():
+        read = partial(_after_all_rules, outcomes=outcomes, require_matches=require_matches)
+        return _without_twins(settings, {name: read(own) for name, own in sources.items()})
+    steps = list(_after_each_rule(settings, outcomes))
+    if require_matches and (unmatched := steps[0][1].unmatched):
+        raise DrawlessError(f"{settings.path}: " + ". ".join(unmatched[:8]))
+    for rule, cohort in steps:
+        if not len(cohort):
+            raise DrawlessError(f"{settings.path or 'synthetic cohort'}: the rule '{rule}' leaves no stay")
+    return steps[-1][1]
+
+
+def _without_twins(settings: DataSettings, cohorts: dict[str, Cohort]) -> Cohort:
+    """Pool the cohorts of a list of sources, with one copy of each patient."""
+    cohort = pooled(cohorts, settings.catalogue())
+    is_surplus = cohort.stays["patient_id"].isin(list(_surplus_copies(settings.sources(), cohorts)))
+    return cohort.without(is_surplus.to_numpy(), "copy of a patient in another source")
+
+
+def _surplus_copies(sources: dict[str, DataSettings], cohorts: dict[str, Cohort]) -> dict[str, str]:
+    """Map the pooled id of each copy that is left out to the `split_id` of the copy that stays."""
+    plain = dict(cohorts)
+    for name, own in sources.items():
+        # Adding a known lab regroups some draws, and must not change who is in the cohort.
+        if known := [lab for lab in own.add_labs if lab in MEASURES.names]:
+            plain[name] = _after_all_rules(own.without_labs(known), outcomes=False)
+    surplus = surplus_copies(plain)
+    return dict(zip(surplus["source"] + "/" + surplus["patient_id"], surplus["split_id"], strict=True))
 
 
 def _after_each_rule(settings: DataSettings, outcomes: bool) -> Iterator[tuple[str, Cohort]]:
@@ -142,7 +209,7 @@ def _read(settings: DataSettings, outcomes: bool) -> Cohort:
 
 def _on_known_labs(cohort: Cohort, settings: DataSettings) -> Cohort:
     """Take a cohort that was read before, with those of its labs that the settings know."""
-    for key in ("patients", "columns", "labs", "units", "day_first", "time_zone"):
+    for key in READING_KEYS:
         if getattr(settings, key) != getattr(DataSettings(), key):
             raise DrawlessError(f"`data.{key}` says how to read a table, but a Cohort is read already")
     require_measured_hct(cohort, settings.add_labs)

@@ -4,15 +4,15 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator
 
-_LONGEST = 40
+LONGEST_NAME = 40
 
 
 def _checked_unit(unit: str) -> str:
     unit = unit.strip()
     # A spreadsheet takes a cell that starts with one of these for a formula.
-    if unit.startswith(tuple("=+-@")) or len(unit) > _LONGEST or not unit.isprintable():
+    if unit.startswith(tuple("=+-@")) or len(unit) > LONGEST_NAME or not unit.isprintable():
         raise ValueError(
-            f"a unit is one line of up to {_LONGEST} characters, and starts with none of = + - @"
+            f"a unit is one line of up to {LONGEST_NAME} characters, and starts with none of = + - @"
         )
     return unit
 
@@ -20,10 +20,10 @@ def _checked_unit(unit: str) -> str:
 def checked_name(name: str) -> str:
     """Return the name of a lab, panel or tube without its outer spaces, or raise a `ValueError`."""
     name = name.strip()
-    if not name[:1].isalnum() or len(name) > _LONGEST or "," in name or not name.isprintable():
+    if not name[:1].isalnum() or len(name) > LONGEST_NAME or "," in name or not name.isprintable():
         raise ValueError(
-            f"{name[:_LONGEST]!r} cannot be a name: start it with a letter or digit, use no comma, "
-            f"and keep it to {_LONGEST} characters"
+            f"{name[:LONGEST_NAME]!r} cannot be a name: start it with a letter or digit, use no comma, "
+            f"and keep it to {LONGEST_NAME} characters"
         )
     return name
 

@@ -1,5 +1,6 @@
 """Timed rows of many stays, stored end to end so that a long stay pads no other."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -30,6 +31,17 @@ class TimeSeries:
     ) -> Self:
         """Build a series of `stays` stays from rows in order, where `stay` is (rows,) each row's owner."""
         return cls(names, np.searchsorted(stay, np.arange(stays + 1)), hours, np.asarray(values, np.float32))
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        """Put the stays of several series end to end, with every column that any of them has."""
+        names = tuple(dict.fromkeys(name for part in parts for name in part.names))
+        offsets = np.cumsum(np.concatenate([[0], *(part.lengths for part in parts)]))
+        values, first = np.full((offsets[-1], len(names)), np.nan, np.float32), 0
+        for part in parts:
+            values[first : first + len(part.hours), [names.index(name) for name in part.names]] = part.values
+            first += len(part.hours)
+        return cls(names, offsets, np.concatenate([part.hours for part in parts]), values)
 
     @property
     def lengths(self) -> np.ndarray:

@@ -26,7 +26,8 @@ MIN_PATIENTS = 30
 
 def _places(cohort: Cohort) -> np.ndarray:
     """(stays,) each patient's place in [0, 1)."""
-    digests = b"".join(blake2b(name.encode(), digest_size=4).digest() for name in cohort.stays["patient_id"])
+    ids = cohort.stays["split_id" if "split_id" in cohort.stays else "patient_id"]
+    digests = b"".join(blake2b(name.encode(), digest_size=4).digest() for name in ids.tolist())
     return np.frombuffer(digests, "<u4") / 2**32
 
 

@@ -41,7 +41,9 @@ def synthetic_cohort(
     parts = [_batch(first, min(_BATCH, patients - first), seed, outcomes, added) for first in firsts]
     stays = pd.concat([part.stays for part in parts], ignore_index=True)
     stays.insert(1, "stay_id", "S" + (stays.index + 1).astype(str))
-    joined: dict[str, Any] = {name: _end_to_end([getattr(part, name) for part in parts]) for name in SERIES}
+    joined: dict[str, Any] = {
+        name: TimeSeries.joined([getattr(part, name) for part in parts]) for name in SERIES
+    }
     first_stays = np.cumsum([0] + [len(part) for part in parts[:-1]])
     for name in ("icu", "codes") if outcomes else ("icu",):
         tables = zip((getattr(part, name) for part in parts), first_stays, strict=True)
@@ -81,12 +83,3 @@ def _batch(first: int, patients: int, seed: int, outcomes: bool, added: Sequence
     )
     catalogue = Catalogue([*LABS, *added])
     return Cohort(SYNTHETIC, catalogue, table, draws, vitals, other_labs, stays.icu_spells(), codes)
-
-
-def _end_to_end(parts: list[TimeSeries]) -> TimeSeries:
-    return TimeSeries(
-        parts[0].names,
-        np.cumsum(np.concatenate([[0], *(part.lengths for part in parts)])),
-        np.concatenate([part.hours for part in parts]),
-        np.concatenate([part.values for part in parts]),
-    )
