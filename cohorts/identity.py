@@ -22,7 +22,7 @@ _WHOLE_NUMBER = re.compile(r"0*(\d+?)(?:\.0*)?")
 # How far apart a patient's stays may lie, where their times do not say.
 _YEARS_BETWEEN_STAYS = 10
 # De-identified sources write every later age as one.
-_LAST_EXACT_AGE = 89
+LAST_EXACT_AGE = 89
 
 
 def id_key(name: str) -> str:
@@ -68,7 +68,7 @@ def several_people(facts: pd.DataFrame, *, dated: bool) -> str | None:
     facts = facts.loc[facts["person"].duplicated(keep=False)]
     known = facts.assign(
         sex=facts["sex"].where(facts["sex"] != SEXES.index("unknown")),
-        age=facts["age"].where(facts["age"] != UNCLEAR_AGE).clip(upper=_LAST_EXACT_AGE),
+        age=facts["age"].where(facts["age"] != UNCLEAR_AGE).clip(upper=LAST_EXACT_AGE),
     )
     numbers = known.reindex(columns=["stay", "start", "end", "sex", "age", "birth_date"]).astype(float)
     people = numbers.groupby(known["person"].to_numpy())

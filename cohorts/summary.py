@@ -23,7 +23,8 @@ def summary(cohort: Cohort) -> dict[str, Any]:
         Ready for JSON: `format`, the counts of `patients`, `stays`, `draws` and `results`, `times_of_day`,
         each of the `labs` with its count and spread, and the `dropped` results by reason. Of a user's own
         export, `columns` has the header that was taken for each role or lab, `column_notes` what to know
-        about them, and `unused_columns` and `unused_tests` the rows that each of the rest fills.
+        about them, and `unused_columns` and `unused_tests` the rows that each of the rest fills. A
+        cohort of several sources has `sources` too, with each one's counts and labs.
     """
     episodes = cohort.episodes()
     labs = {}
@@ -31,6 +32,7 @@ def summary(cohort: Cohort) -> dict[str, Any]:
         if len(values := column[~np.isnan(column)]):
             low, median, high = _quantiles(values, 0, 0.5, 1)
             labs[name] = {"results": len(values), "min": low, "median": median, "max": high}
+    by_source = {"sources": _sources(episodes)} if "source" in episodes.stays else {}
     return {
         "format": episodes.format,
         "patients": episodes.patients,
@@ -40,7 +42,17 @@ def summary(cohort: Cohort) -> dict[str, Any]:
         "times_of_day": episodes.times_of_day,
         "labs": labs,
         "dropped": dict(sorted(episodes.dropped.items(), key=lambda item: -item[1])),
+        **by_source,
     } | _columns(cohort.inventory)
+
+
+def _sources(episodes: Cohort) -> dict[str, dict[str, Any]]:
+    sources = {}
+    for name, stays in episodes.stays.groupby("source", sort=False).indices.items():
+        own = episodes.select(np.asarray(stays))
+        labs = np.array(own.draws.names)[np.isfinite(own.draws.values).any(axis=0)].tolist()
+        sources[name] = {"patients": own.patients, "stays": len(own), "results": own.results, "labs": labs}
+    return sources
 
 
 def _columns(inventory: pd.DataFrame | None) -> dict[str, dict[str, Any]]:
@@ -71,6 +83,8 @@ def describe(cohort: Cohort) -> str:
         f"Format: {cohort.format}" + (" (made-up patients)" if cohort.synthetic else ""),
         ", ".join(f"{counts[name]:,} {name}" for name in ("patients", "stays", "draws", "results")),
     ]
+    for name, own in counts.get("sources", {}).items():
+        lines.append(f"  {name}: {own['patients']:,} patients, with {', '.join(own['labs'])}")
     if not cohort.times_of_day:
         lines.append("The source has no times of day: a day is one draw, of each lab's most dangerous value.")
     if len(episodes):

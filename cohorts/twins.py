@@ -12,8 +12,10 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from .catalogue import SEXES
 from .cohort import Cohort
 from .digests import SPAN_BITS, bits_of, spans
+from .identity import LAST_EXACT_AGE
 from .series import TimeSeries
 from .split import Split, in_split
 
@@ -22,9 +24,11 @@ _PROPOSING_LABS = (("HCO3", "BUN", "Cr"), ("Na", "K", "BUN", "Cr"), ("Plt", "WBC
 _PROPOSING_BITS = 20
 # A run of results that more stays of a source have than this is a common one, and proposes nothing.
 _MOST_STAYS = 5
-_SAME_DRAW_HOURS = 1.5
+# Both of two times may have been rounded to the hour.
+_SAME_DRAW_HOURS = 2.5
 # Of the results that both stays have at the same time, the share that must be equal.
 _AGREEMENT = 0.7
+_PERSON_BITS, _SAME_AGE_YEARS = 6, 2
 _PAIRS_AT_ONCE = 20_000
 _KEPT_FIRST: tuple[Split, ...] = ("test", "calibration", "stopping", "train")
 
@@ -39,13 +43,15 @@ def twin_stays(first: Cohort, second: Cohort) -> pd.DataFrame:
     ours, theirs = first.draws.with_columns(labs), second.draws.with_columns(labs)
     # So long a run is proof enough, also where the times disagree, as with dates alone.
     certain = _sharing_a_span(ours, theirs, labs, SPAN_BITS)
-    proposed = pd.concat(_sharing_a_span(ours, theirs, group, _PROPOSING_BITS) for group in _PROPOSING_LABS)
+    groups = [labs, *_PROPOSING_LABS]
+    proposed = pd.concat(_sharing_a_span(ours, theirs, group, _PROPOSING_BITS) for group in groups)
     proposed = proposed.drop_duplicates(["first", "second"])
     index = _ResultIndex.of(theirs)
     found = [certain]
     for start in range(0, len(proposed), _PAIRS_AT_ONCE):
         pairs = proposed.iloc[start : start + _PAIRS_AT_ONCE]
-        found.append(pairs.loc[_agree(ours, index, pairs)])
+        bits = _bits_of_results(ours, index, pairs) + _bits_of_person(first.stays, second.stays, pairs)
+        found.append(pairs.loc[bits >= SPAN_BITS])
     return pd.concat(found).loc[:, ["first", "second"]].drop_duplicates(ignore_index=True)
 
 
@@ -120,8 +126,18 @@ def _keys(stay: np.ndarray, lab: np.ndarray, value: np.ndarray) -> tuple[np.ndar
     return by_lab, by_lab * 2**20 + hundredths % 2**20
 
 
-def _agree(ours: TimeSeries, theirs: _ResultIndex, pairs: pd.DataFrame) -> np.ndarray:
-    """Tell (pairs,) whether the stays have too many equal results for chance, and few that differ."""
+def _bits_of_person(ours: pd.DataFrame, theirs: pd.DataFrame, pairs: pd.DataFrame) -> np.ndarray:
+    """Tell (pairs,) how much sex and age speak for the stays being one. It is negative where they differ."""
+    one, other = ours.iloc[pairs["first"]], theirs.iloc[pairs["second"]]
+    sexes = np.column_stack([one["sex"], other["sex"]])
+    ages = np.column_stack([one["age"], other["age"]]).clip(max=LAST_EXACT_AGE)
+    is_known = (sexes != SEXES.index("unknown")).all(axis=1) & (ages >= 0).all(axis=1)
+    is_alike = (sexes[:, 0] == sexes[:, 1]) & (np.ptp(ages, axis=1) <= _SAME_AGE_YEARS)
+    return np.where(is_alike, _PERSON_BITS, -_PERSON_BITS) * is_known
+
+
+def _bits_of_results(ours: TimeSeries, theirs: _ResultIndex, pairs: pd.DataFrame) -> np.ndarray:
+    """Tell (pairs,) how much their equal results speak for the stays being one; 0 if many others differ."""
     draws = ours.select(pairs["first"].to_numpy())
     lab, row = np.nonzero(~np.isnan(draws.values.T))
     pair, value = draws.stay[row], draws.values[row, lab]
@@ -140,4 +156,4 @@ def _agree(ours: TimeSeries, theirs: _ResultIndex, pairs: pd.DataFrame) -> np.nd
         np.bincount(pair, weights, len(pairs))
         for weights in (bits * (is_equal & is_new), is_equal, is_compared)
     )
-    return (evidence >= SPAN_BITS) & (equal >= _AGREEMENT * compared)
+    return np.where(equal >= _AGREEMENT * compared, evidence, 0)

@@ -281,7 +281,7 @@ def _laid_on(base: Raw, over: Raw) -> Raw:
     for section in over.keys() & {"predictors", "policies"}:
         over[section] = with_classes_named(over[section])
     predictors = over.get("predictors")
-    if isinstance(over.get("data"), str | Path | InMemory):
+    if isinstance(over.get("data"), str | Path | InMemory | list | tuple):
         over["data"] = {"path": over["data"]}
     if over.get("training") == "paper":
         over["training"] = _PAPER_TRAINING
