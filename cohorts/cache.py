@@ -22,6 +22,7 @@ from .other_tests import OtherTest, OtherTests
 from .series import TimeSeries
 
 KEPT_COHORT = ".cohort.npz"
+_KEPT = "given"
 _DAMAGE = (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile)
 _TABLES = ("stays", "icu", "codes", "inventory")
 _ARRAYS = ("offsets", "hours", "values")
@@ -57,11 +58,16 @@ def keep(content: bytes | Cohort) -> Path:
         packed = BytesIO()
         np.savez(packed, **_packed(content))  # pyright: ignore[reportArgumentType]
         content, suffix = packed.getvalue(), KEPT_COHORT
-    path = cache_folder().resolve() / "given" / (blake2b(content, digest_size=16).hexdigest() + suffix)
+    path = cache_folder().resolve() / _KEPT / (blake2b(content, digest_size=16).hexdigest() + suffix)
     if not path.is_file():
         with _private_file(path) as partial:
             partial.write_bytes(content)
     return path
+
+
+def is_kept(path: Path) -> bool:
+    """Tell whether a path is one that `keep` returned."""
+    return path.parent == cache_folder().resolve() / _KEPT
 
 
 def kept_cohort(path: Path) -> Cohort:

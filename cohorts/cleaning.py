@@ -251,11 +251,11 @@ def clean_result(
         measures: The table in which to find the test.
 
     Returns:
-        The lab's name in the catalogue (None for another test), the value in the lab's unit (NaN if there
+        The name of the lab or other measure (None for an unknown test), the value in its unit (NaN if there
         is a problem), and the problem ("" for none).
     """
     measure = measures.find(lab)
-    if not measures.is_lab[measure]:
+    if not measures.valued[measure]:
         return None, np.nan, "other test"
     cleaner = Cleaner(measures, catalogue, {})
     text = pa.array([None if value is None else str(value)], pa.string())

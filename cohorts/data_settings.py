@@ -21,7 +21,7 @@ from ..common.settings import Settings, unknown
 from . import added_labs
 from .added_labs import AddedLab
 from .catalogue import Catalogue, Lab
-from .cohort import Cohort
+from .cohort import SYNTHETIC, Cohort
 from .export_columns import Columns
 from .labs import MEASURES
 from .measures import Measure, MeasureTable
@@ -29,7 +29,7 @@ from .memory_path import InMemory, MemoryPath
 from .names import Name
 from .panels import Panel, panel_of_each_lab
 from .ranges import Ranges
-from .source_list import READING_KEYS, SourceList, with_source_list
+from .source_list import READING_KEYS, SourceList, short_name, with_source_list
 
 LAB_KEYS = {"ranges", "add_labs", "panels"}
 """The keys of `data` that define the labs, and not how a source is read."""
@@ -123,6 +123,13 @@ class DataSettings(Settings):
             ranges.applied_to(Lab.from_measure(measures[name]), measures)
         self.sources()
         return self
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The short name of each source, which shows no folder above it."""
+        if isinstance(self.path, SourceList):
+            return self.path.names
+        return (short_name(self.path) or "the given data",) if self.path else (SYNTHETIC,)
 
     def sources(self) -> dict[str, Self]:
         """Return by its name the settings that read each source of a list alone. Empty without a list."""

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 from ..common.settings import unknown
 from .added_labs import by_name
+from .cache import is_kept
 from .memory_path import InMemory, MemoryPath
 from .names import LONGEST_NAME, checked_name
 
@@ -106,7 +107,7 @@ def _entry(given: Any, number: int) -> Entry:
 
 def _with_names(entries: list[Entry]) -> list[Entry]:
     """Name each source that has no `name` after its file or folder, or else by its place in the list."""
-    defaults = [_last_part(entry["path"]) for entry in entries]
+    defaults = [short_name(entry["path"]) for entry in entries]
     named = []
     for number, (entry, default) in enumerate(zip(entries, defaults, strict=True), 1):
         is_usable = default and defaults.count(default) == 1
@@ -117,9 +118,9 @@ def _with_names(entries: list[Entry]) -> list[Entry]:
     return named
 
 
-def _last_part(path: str) -> str:
+def short_name(path: str) -> str:
     """Return a file's or folder's name without its endings, or "" if that cannot be a name."""
-    if isinstance(path, MemoryPath):
+    if isinstance(path, MemoryPath) or is_kept(Path(path)):
         return ""
     try:
         return checked_name(Path(path).name.split(".")[0][:LONGEST_NAME])

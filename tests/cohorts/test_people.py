@@ -61,7 +61,7 @@ def test_a_cohort_of_adults_counts_whom_it_leaves_out(load):
 @pytest.mark.parametrize(
     ("table", "cause"),
     [
-        ("Study ID,time,K\nS1,0,6.9\nS2,0.3,4", "the column 'Study ID'"),
+        ("Trial ID,time,K\nS1,0,6.9\nS2,0.3,4", "the column 'Trial ID'"),
         ("Name,time,K\nAnn,0,6.9\nBea,0.3,4", "the column 'Name'"),
         ("Name,time,test,value\nAnn,0,K,6.9\n,1,K,5\nBea,2,K,4", "the column 'Name'"),
         ("Kennung,time,K\nA-17,0,6.9\nA-18,500,4", "the column 'Kennung'"),
@@ -145,3 +145,8 @@ def test_spellings_of_one_id_are_one_patient_in_a_database_too(write):
         b,2024-05-01 06:00,potassium,5,5,mmol/L""",
     )
     assert load_cohort(labs.parent).stays["patient_id"].tolist() == ["012", "012"]
+
+
+def test_a_study_id_names_the_patient_where_no_other_id_does(load):
+    assert load("Study ID,time,K\nS1,0,6.9\nS2,0.3,4").stays["patient_id"].tolist() == ["S1", "S2"]
+    assert load("Study ID,visit,time,K\nS1,1,0,6.9\nS1,2,5,4").patients == 2

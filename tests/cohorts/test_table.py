@@ -340,7 +340,7 @@ def test_a_table_past_the_limit_is_refused(results, load, monkeypatch):
 
 
 def test_rows_keep_what_cleaning_would_drop(write):
-    rows, clock, _ = read_rows(
+    rows, clock, *_ = read_rows(
         write(
             "one.csv",
             """time,lab,value,unit,sex

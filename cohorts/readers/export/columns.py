@@ -159,6 +159,9 @@ def _roles(
             found.sort(key=lambda position: not names_a_lab(position))
         if found and role not in roles and mapped.get(role) != "":
             roles[role] = found[0]
+    # Beside another id, `Study ID` may as well name the study.
+    if "studyid" in spelled and not (roles.keys() & set(IDS) or "patient_id" in mapped):
+        roles["patient_id"] = spelled.index("studyid")
 
     for position, name in enumerate(sheet.header):
         words = " ".join(re.findall(r"\w+", plain_words(name)))

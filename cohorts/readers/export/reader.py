@@ -60,7 +60,7 @@ def read(files: Sequence[File], settings: DataSettings, outcomes: bool) -> Sourc
     if hct_set_aside:
         dropped["Hct, where there is Hgb"] += int(counts[qualifiers.NONE, measures.names.index("Hct")])
     return SourceData(
-        export.stays.assign(utc_lead=_zone_leads(export)),
+        export.stays.assign(utc_lead=stay_zone_leads(export)),
         _batches(export),
         dropped=dropped,
         unread=tuple(unread),
@@ -70,7 +70,7 @@ def read(files: Sequence[File], settings: DataSettings, outcomes: bool) -> Sourc
     )
 
 
-def _zone_leads(export: Export) -> np.ndarray:
+def stay_zone_leads(export: Export) -> np.ndarray:
     """Return (stays,) the seconds by which the zone of each stay's first time leads UTC, or NaN."""
     leads = np.full(len(export.stays), np.nan)
     for sheet, stay in zip(export.sheets, export.stay, strict=True):
@@ -82,11 +82,11 @@ def _zone_leads(export: Export) -> np.ndarray:
     return leads if np.nansum(np.abs(leads)) else np.full_like(leads, np.nan)
 
 
-def _row_span(sheet: ResultSheet) -> int:
+def row_span(sheet: ResultSheet, rows: np.ndarray | slice = slice(None)) -> int:
     """Return the seconds that a row may sum up: an hour in a wide table with a row an hour, and else 0."""
     if sheet.column_map.is_long:
         return 0
-    hours = pd.unique(sheet.times.seconds) / HOUR
+    hours = pd.unique(sheet.times.seconds[rows]) / HOUR
     hours = hours[~np.isnan(hours)]
     is_hourly = not (hours % 1).any() and np.isin(hours + 1, hours).any()
     return HOUR if is_hourly else 0
@@ -97,21 +97,26 @@ def _batches(export: Export) -> Iterator[ResultBatch]:
         results = sheet.results.select(["row", "measure", "text", "unit"])
         if problem.any():
             results = results.filter(problem == qualifiers.NONE)
-        span = _row_span(sheet)
+        span = row_span(sheet)
         for batch in results.to_batches():
             row, measure = batch["row"].to_numpy(), batch["measure"].to_numpy()
             yield ResultBatch(
                 stay[row], sheet.times.seconds[row], measure, batch["text"], batch["unit"], span
             )
-        if len(others := sheet.scan.other_tests):
-            absent = pa.nulls(len(others), pa.string())
-            ids = pa.table({name: others[name] if name in others.column_names else absent for name in IDS})
-            seconds = sheet.other_seconds
-            stay = export.stay_of(ids, seconds)
-            if (lost := stay < 0).any():
-                # A stay without an id ends at its last known result, in the middle of that draw.
-                stay[lost] = export.stay_of(ids.filter(lost), seconds[lost] - HOUR)
-            yield ResultBatch(stay, seconds, others["measure"].to_numpy(), np.full(len(others), np.nan))
+        yield from other_test_batches(export, sheet)
+
+
+def other_test_batches(export: Export, sheet: ResultSheet) -> Iterator[ResultBatch]:
+    """Yield a sheet's blood tests of which only the time is read, if it has any."""
+    if len(others := sheet.scan.other_tests):
+        absent = pa.nulls(len(others), pa.string())
+        ids = pa.table({name: others[name] if name in others.column_names else absent for name in IDS})
+        seconds = sheet.other_seconds
+        stay = export.stay_of(ids, seconds)
+        if (lost := stay < 0).any():
+            # A stay without an id ends at its last known result, in the middle of that draw.
+            stay[lost] = export.stay_of(ids.filter(lost), seconds[lost] - HOUR)
+        yield ResultBatch(stay, seconds, others["measure"].to_numpy(), np.full(len(others), np.nan))
 
 
 def _unmatched(export: Export, settings: DataSettings, found: list[int], unread: list[str]) -> list[str]:

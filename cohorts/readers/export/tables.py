@@ -45,10 +45,23 @@ class Export(NamedTuple):
     """Each table of patients, with what was read of it."""
     unused_tables: list[str]
     """The labels of the files and sheets that hold neither results nor patients."""
+    facts: pd.DataFrame
+    """What the rows say of each stay's patient, as `collect_demographics` gives it."""
+    respelled: set[str]
+    """The patients' ids for which several spellings were joined."""
 
 
-def read_export(files: Sequence[File], settings: DataSettings, *, keep_all: bool) -> Export:
-    """Read an export's tables. With `keep_all`, they are one patient's, and unknown tests are kept too."""
+def read_export(
+    files: Sequence[File], settings: DataSettings, *, keep_all: bool, several: bool = False
+) -> Export:
+    """Read an export's tables.
+
+    Args:
+        files: The export's files.
+        settings: How to read them.
+        keep_all: They are for advice, so unknown tests are kept too.
+        several: Rows that may be of several people under one id are for the caller to judge.
+    """
     names = NameMatcher(settings)
     found = _mapped_sheets(files, names, notes=len(files) > 1)
     results = [column_map for column_map in found if not column_map.missing_column()]
@@ -85,10 +98,12 @@ def read_export(files: Sequence[File], settings: DataSettings, *, keep_all: bool
             stays, stay, rows, patient_tables, settings.day_first, dated=dated
         )
         stays = patients.with_demographics(stays, facts)
-        patients.require_one_person_each(facts, stays, joined, dated=dated, across_stays=keep_all)
+        if not several:
+            patients.require_one_person_each(facts, stays, joined, dated=dated, across_stays=keep_all)
     unused = [table.sheet.label for table in others if table.sheet.label not in patient_tables]
     read = [(table, patient_tables[table.sheet.label]) for table in people]
-    return Export(sheets, stays, stay_of, by_sheet, _problems(sheets, by_sheet, dated=dated), read, unused)
+    problems = _problems(sheets, by_sheet, dated=dated)
+    return Export(sheets, stays, stay_of, by_sheet, problems, read, unused, facts, joined)
 
 
 def _mapped_sheets(files: Sequence[File], names: NameMatcher, *, notes: bool) -> list[ColumnMap]:
