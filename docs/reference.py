@@ -8,8 +8,9 @@ from typing import get_args, get_type_hints
 import pdoc
 import pdoc.render
 
+from drawless.agents.offline import write_dataset
 from drawless.cohorts.synthetic import synthetic_cohort
-from drawless.envs.sb3 import LabReductionVecEnv
+from drawless.envs.sb3 import HarmCallback, LabBudgetVecEnv, LabReductionVecEnv, SafeLabReductionVecEnv
 from drawless.experiments import Advisor, load_results
 from drawless.predictors.outcomes.equation import Equation, RiskEstimate, Variable
 from drawless.predictors.outcomes.orders import Recommendation, Recommender
@@ -24,12 +25,14 @@ def names_outside_the_packages() -> dict[str, list[str]]:
     )
     _, lab_advice = get_args(get_type_hints(advice)["labs"])
     names = {
+        "drawless.agents.offline": [write_dataset.__name__],
         "drawless.cohorts.synthetic": [synthetic_cohort.__name__],
         "drawless.predictors.outcomes.equation": ["PUBLISHED"],
         "drawless.predictors.outcomes.refit": ["load_equation"],
     }
     companions = (Equation, RiskEstimate, Variable, Recommender, Recommendation)
-    for kind in (LabReductionVecEnv, advice, lab_advice, stay, results, *companions):
+    for_sb3 = (LabReductionVecEnv, LabBudgetVecEnv, SafeLabReductionVecEnv, HarmCallback)
+    for kind in (*for_sb3, advice, lab_advice, stay, results, *companions):
         names.setdefault(kind.__module__, []).append(kind.__name__)
     return names
 
