@@ -74,7 +74,10 @@ def as_policy(agent: Any, replay: Replay) -> Policy:
         return ExternalPolicy(replay.layout, agent)
     own, given = agent.layout, replay.layout
     if (own.catalogue, own.by_panel) != (given.catalogue, given.by_panel):
-        raise DrawlessError("the policy is for other labs or actions: pass the run= that it comes from")
+        raise DrawlessError(
+            "the policy is for other labs or actions: pass the run= that it comes from, "
+            "and for pretrained give open_policy the same data="
+        )
     if given.raw and not own.raw:
         raise DrawlessError("the policy reads the predictor's outputs, which a raw observation leaves out")
     tuned_with, played_with = own.predictor_folder, replay.predictor_folder

@@ -2,17 +2,13 @@
 
 import numpy as np
 
-from ..cohorts.labs import default_tube
-from ..cohorts.measures import BLOOD_GAS, CHEMISTRY, CITRATE, HAEMATOLOGY
+from ..cohorts.savings import Savings
 from ..common.errors import DrawlessError
 from ..common.settings import unknown
 from .guards import Guards
 from .layout import Layout
 from .movement import SLACK_HOURS, RecentResults
 from .observation import Observation
-
-TUBE_MILLILITRES = {CHEMISTRY: 5, HAEMATOLOGY: 4, CITRATE: 3, BLOOD_GAS: 2}
-"""What each of the usual tubes holds."""
 
 
 def guarded_labs(
@@ -58,8 +54,9 @@ class Constraints:
                 )
         # An item is what is paid for once if any of its labs is checked: the draw, a panel or a tube.
         if self.task.unit == "millilitres":
-            tubes = np.array([default_tube(lab) for lab in layout.catalogue.names])
-            in_item, prices = tubes[:, None] == list(TUBE_MILLILITRES), list(TUBE_MILLILITRES.values())
+            tubes = Savings().for_labs(layout.catalogue).tubes.values()
+            in_item = np.array([[lab.panel in tube.panels for tube in tubes] for lab in layout.catalogue])
+            prices = [tube.millilitres for tube in tubes]
         else:
             in_item = layout.catalogue.in_panel if self.task.unit == "panels" else np.ones((layout.labs, 1))
             prices = [1] * in_item.shape[1]

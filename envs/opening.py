@@ -5,6 +5,7 @@ from typing import Any
 
 from ..common.errors import DrawlessError
 from ..common.overrides import merged, validated
+from ..common.paths import PRETRAINED
 from ..common.settings import Settings, unknown
 from ..predictors import Reward
 from ..predictors.reward import PENALTIES
@@ -51,8 +52,8 @@ def open_task(task: str = LAB_REDUCTION, replay: Replay | None = None, **argumen
     if replay is None:
         chosen = validated(Task, defaults | options)
         if defaults:
-            reward = merged(_HARM_ONLY.model_dump(), plain.get("reward", {}))
-            source = {"run": "pretrained"} | source | {"reward": reward}
+            source["reward"] = merged(_HARM_ONLY.model_dump(), plain.get("reward") or {})
+            source.setdefault("run", PRETRAINED)
             source.setdefault("cross_fitted", bool(source["run"]) and source.get("split", "train") == "train")
         return open_replay(**source).with_task(chosen)
 

@@ -88,10 +88,10 @@ def as_picture(view: StayView) -> np.ndarray:
     hours, kinds, cells = (part[-_PICTURED_DRAWS:] for part in (view.hours, view.kinds, view.cells))
     figure = Figure((8, 4.8), dpi=100, facecolor="white")
     axes = figure.add_axes((0.1, 0.17, 0.88, 0.75), xlim=(-0.5, _PICTURED_DRAWS - 0.5))
-    for draw, lab in np.argwhere(kinds != ""):
-        *_, fill, ink = _KINDS[kinds[draw, lab]]
+    for draw, lab in np.argwhere(kinds != "").tolist():
+        *_, fill, ink = _KINDS[str(kinds[draw, lab])]
         axes.add_patch(Rectangle((draw - 0.47, lab - 0.44), 0.94, 0.88, facecolor=fill))
-        axes.text(draw, lab, cells[draw, lab], color=ink, size=9, ha="center", va="center_baseline")
+        axes.text(draw, lab, str(cells[draw, lab]), color=ink, size=9, ha="center", va="center_baseline")
     axes.set(ylim=(len(view.labs) - 0.5, -0.5), xlabel="Hours from the first draw", frame_on=False)
     axes.set_xticks(range(len(hours)), [f"{hour:.1f}" for hour in hours])
     axes.set_yticks(range(len(view.labs)), view.labs, parse_math=False)

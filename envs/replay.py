@@ -214,7 +214,7 @@ class Replay:
         return {tube: needed.take(pending.state.row - 1) for tube, needed in self._other_tubes.items()}
 
     @cached_property
-    def _other_tubes(self) -> dict[Any, np.ndarray]:
+    def _other_tubes(self) -> dict[Any, Any]:
         undecided = self.episodes.undecided
         ordered_apart = undecided.ordered_apart(self.episodes.draws)
         tubes = [test.tube for test in undecided.tests]
