@@ -25,6 +25,9 @@ _LAB_GROUPS = (
     ("Na", "K", "BUN", "Cr", "Plt", "WBC"),
     ("Na", "K", "Cl", "HCO3", "BUN", "Cr"),
     ("Plt", "WBC"),
+    # Some sources have no Na or no HCO3, and mix a gas analyser's results into K.
+    ("HCO3", "BUN", "Cr", "Mg", "Plt", "WBC"),
+    ("BUN", "Cr", "Ca", "Mg", "PO4", "Plt", "WBC"),
 )
 
 
