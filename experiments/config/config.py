@@ -62,7 +62,7 @@ class Provenance(Settings):
     fitted_patients_unknown: bool = False
     """Whether some such patients cannot be recognised, because a format 1 run's source is gone."""
     fitted_on: tuple[str, ...] = ()
-    """The names of the sources that a portable run was fitted on. Runs that use it unchanged keep them."""
+    """The names of the sources that the models were fitted on, where those are not the folder's `data`."""
     portable: bool = False
     """Whether the run, like `pretrained`, has no source of its own and decides any data's own labs."""
 

@@ -104,7 +104,7 @@ def _with_fixed_predictors(config: Config, cohort: Cohort, stays: Cohort, earlie
         cohort,
         stays.catalogue.names,
         trained_on=earlier.provenance.trained_on,
-        fitted_on=earlier.provenance.fitted_on,
+        fitted_on=earlier.fitted_on,
         usual_gap_hours=_usual_gap(judged),
         split="all",
         unlearned_labs=earlier.unlearned_among(stays.catalogue.names),

@@ -63,7 +63,7 @@ def prepare_evaluation(
         cohort,
         labs,
         trained_on=source.provenance.trained_on,
-        fitted_on=source.provenance.fitted_on,
+        fitted_on=source.fitted_on,
         usual_gap_hours=source.provenance.usual_gap_hours,
         evaluates=source.name,
         split=split,

@@ -48,9 +48,7 @@ def pack(run: str | Path, target: Path) -> None:
     for file in (source.paths.fitted_patients, source.paths.table("frontier"), source.paths.leaderboard):
         shutil.copyfile(file, target / file.name)
 
-    stays = source.whole_stays().stays
-    sources = tuple(map(str, stays["source"].unique())) if "source" in stays else (source.provenance.source,)
-    provenance = source.provenance.model_copy(update={"portable": True, "fitted_on": sources})
+    provenance = source.provenance.model_copy(update={"portable": True, "fitted_on": config.data.names})
     anywhere = {"data": DataSettings(), "device": "cpu", "workers": None, "cluster": None, "decisions": False}
     packed.config.write_text(
         config.model_copy(update=anywhere | {"provenance": provenance}).as_yaml(), "utf-8"

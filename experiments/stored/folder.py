@@ -96,6 +96,11 @@ class RunFolder:
         """Whether the run has finished."""
         return self.paths.leaderboard.is_file()
 
+    @property
+    def fitted_on(self) -> tuple[str, ...]:
+        """The names of the sources that the run's predictors were last trained on."""
+        return self.provenance.fitted_on or self.config.data.names
+
     @cached_property
     def unlearned_labs(self) -> tuple[str, ...]:
         """The run's labs that its models never saw in real data. Empty for a synthetic run."""

@@ -59,7 +59,8 @@ class RiskStatement:
         elif is_finite_sample:
             whose = " of the source run" if self.evaluation else ""
             if self.sources:
-                whose = f" of {listed(self.sources)}. It holds for those sources only"
+                which = "those sources" if len(self.sources) > 1 else "that source"
+                whose = f" of {listed(self.sources)}. It holds for {which} only"
             sentences = [
                 f"Stated risk: {limits}.",
                 f"It was certified on the past records of {self.certificate.calibration_patients:,} "
