@@ -41,10 +41,9 @@ def pack(run: str | Path, target: Path) -> None:
         or config.data.catalogue() != DataSettings().catalogue()
     ):
         raise DrawlessError(f"{source.name} cannot be packed: it must be fitted afresh, on the default labs")
-    for folder in (source.paths.models, source.paths.results):
-        shutil.copytree(
-            folder, target / folder.name, ignore=shutil.ignore_patterns(HISTORY_FILE, "export.csv")
-        )
+    shutil.copytree(source.paths.models, packed.models, ignore=shutil.ignore_patterns(HISTORY_FILE))
+    # The table of an export names its files and columns.
+    shutil.copytree(source.paths.results, packed.results, ignore=shutil.ignore_patterns("export.csv"))
     for file in (source.paths.fitted_patients, source.paths.table("frontier"), source.paths.leaderboard):
         shutil.copyfile(file, target / file.name)
 
