@@ -10,7 +10,7 @@ from .data_settings import DataSettings
 from .draws import build_draws
 from .fetch import OPEN_SETS, fetch
 from .labs import VITALS
-from .load import flow, load_cohort
+from .load import flow, load_as_stored, load_cohort, load_for_model, load_with_twins
 from .readers.export import Rows, read_rows
 from .readers.times import read_time
 from .series import TimeSeries
@@ -41,7 +41,10 @@ __all__ = [
     "folds",
     "in_split",
     "is_dense",
+    "load_as_stored",
     "load_cohort",
+    "load_for_model",
+    "load_with_twins",
     "read_rows",
     "read_time",
     "require_splittable",

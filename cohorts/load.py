@@ -67,6 +67,16 @@ def load_cohort(
     return _on_own_labs(cohort, settings)
 
 
+def load_for_model(settings: DataSettings, labs: Collection[str], *, outcomes: bool = False) -> Cohort:
+    """Load stays as `load_cohort` does, where the source may lack any of a model's `labs`."""
+    return load_cohort(settings, outcomes=outcomes, optional_labs=labs)
+
+
+def load_as_stored(settings: DataSettings, *, outcomes: bool = False) -> Cohort:
+    """Load stays by a stored run's settings, whose ranges, mappings and added labs stand as they are."""
+    return _on_own_labs(_after_all_rules(settings, outcomes), settings)
+
+
 def load_with_twins(settings: DataSettings) -> Cohort:
     """Load a stored run's stays with every source's copy of each patient.
 
@@ -75,7 +85,7 @@ def load_with_twins(settings: DataSettings) -> Cohort:
     """
     sources = settings.sources()
     if not sources:
-        return load_cohort(settings, stored=True)
+        return load_as_stored(settings)
     cohorts = {name: _after_all_rules(own, outcomes=False) for name, own in sources.items()}
     cohort, surplus = pooled(cohorts, settings.catalogue()), _surplus_copies(sources, cohorts)
     split_id = cohort.stays["patient_id"].map(surplus).fillna(cohort.stays["split_id"])
