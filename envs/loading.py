@@ -1,5 +1,6 @@
 """From a run folder, or from nothing at all, to a replay."""
 
+from collections.abc import Sequence
 from functools import lru_cache, partial
 from inspect import signature
 from pathlib import Path
@@ -10,8 +11,8 @@ import yaml
 
 from ..cohorts import Catalogue, Cohort, DataSettings, Split, load_cohort
 from ..cohorts import split as part_of
-from ..cohorts.data_settings import LAB_KEYS, as_settings
-from ..cohorts.load import lasting_path
+from ..cohorts.data_settings import LAB_KEYS, Source, as_settings
+from ..cohorts.load import lasting_path, load_as_stored, load_for_model
 from ..cohorts.memory_path import InMemory
 from ..cohorts.stand_in import require_measured_hct, with_stand_ins
 from ..common.errors import DrawlessError
@@ -30,6 +31,8 @@ from .rules import Rules
 
 SHIPPED = Path(__file__).parent / "shipped"
 """The small LSTM that comes with the package."""
+OtherData = str | Path | InMemory | Sequence[Any] | None
+"""Data for a stored run to read: a path, data in memory or a list of sources. None is its own."""
 
 
 def saved_config(run: str | Path) -> dict[str, Any]:
@@ -64,7 +67,7 @@ def saved_layout(folder: Path) -> Layout:
     return Layout(saved_catalogue(folder), Rules.load(folder))
 
 
-def data_settings(own: DataSettings, path: str | Path | InMemory | None) -> DataSettings:
+def data_settings(own: DataSettings, path: OtherData) -> DataSettings:
     """Return the settings by which a run reads other data.
 
     The cohort's rules, labs, panels and ranges carry over to another source. How to read the files does not.
@@ -101,7 +104,7 @@ def require_device(device: str) -> None:
 def open_replay(
     run: str | Path | None = None,
     predictor: str | None = None,
-    data: str | Path | DataSettings | InMemory | None = None,
+    data: Source = None,
     split: Split = "train",
     run_seed: int | None = None,
     device: str = "cpu",
@@ -160,9 +163,7 @@ def open_replay(
     return replay
 
 
-def _whole_stays(
-    run: str | Path | None, data: str | Path | DataSettings | InMemory | None, stored_labs: Catalogue
-) -> Cohort:
+def _whole_stays(run: str | Path | None, data: Source, stored_labs: Catalogue) -> Cohort:
     """Load the stays for a run's predictor, on the labs that it is to decide."""
     own, may_stand_in, labs = DataSettings(), True, stored_labs.names
     stored = run is not None and not isinstance(data, DataSettings)
@@ -184,7 +185,7 @@ def _whole_stays(
         cohort = _synthetic()
     else:
         settings = as_settings(data).for_labs(labs, own.add_labs) if may_stand_in else data
-        cohort = load_cohort(settings, stored=stored, optional_labs=labs)
+        cohort = load_as_stored(settings) if stored else load_for_model(settings, labs)
     if may_stand_in:
         cohort = with_stand_ins(cohort, labs)
     return cohort.with_labs(stored_labs)

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from ...cohorts import Cohort, DataSettings, load_cohort
+from ...cohorts import Cohort, DataSettings
 from ...cohorts.added_labs import by_name
+from ...cohorts.load import load_as_stored
 from ...common.errors import DrawlessError
 from ...common.overrides import validated
 from ...predictors.base import MIN_RESULTS
@@ -14,7 +15,7 @@ def with_learned_labs(config: Config, episodes: Cohort) -> Cohort:
     """Load the episodes of the same patients again, with the results of `learn_labs` as labs too."""
     added = by_name(list(config.learn_labs)) | config.data.add_labs
     settings = validated(DataSettings, dict(config.data) | {"add_labs": added}, "learn_labs")
-    cohort = load_cohort(settings, stored=True)
+    cohort = load_as_stored(settings)
     return cohort.select(cohort.stays["patient_id"].isin(episodes.stays["patient_id"]).to_numpy()).episodes()
 
 

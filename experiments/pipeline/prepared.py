@@ -5,14 +5,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...cohorts import Cohort, fingerprint, load_cohort
+from ...cohorts import Cohort, fingerprint
+from ...cohorts.load import load_as_stored, load_for_model
 from ...cohorts.stand_in import describe_stand_ins, stand_ins, with_stand_ins
 from ...common.errors import DrawlessError
 from ...common.store import FORMAT
 from ..config import Config, Provenance
 from ..stored.digests import outcomes_digest
 from ..stored.folder import RunFolder, left_out_file
-from ..studies.audit import INDEPENDENT
 
 PLACEMENT = ("workers", "cluster")
 """The keys that say where a run's jobs are done, which changes nothing in their results."""
@@ -42,13 +42,7 @@ class Prepared(NamedTuple):
 def checked_cohort(config: Config, run: RunFolder | None) -> Cohort:
     """Load the data, and refuse settings that would do nothing. It may lack labs of the earlier `run`."""
     optional = run.provenance.labs if run and not run.provenance.portable else ()
-    cohort = load_cohort(
-        config.data, optional_labs=optional, outcome_labs=INDEPENDENT if config.audit else ()
-    )
-    if not cohort.stays[["died", "sepsis_onset", "icu_transfer"]].notna().to_numpy().any():
-        # Without outcomes there is no audit.
-        config.data.require_mapped_labs_read()
-    return cohort
+    return load_for_model(config.data, optional)
 
 
 def on_labs(cohort: Cohort, config: Config, run: RunFolder | None) -> Cohort:
@@ -75,7 +69,7 @@ def left_out_content(config: Config, left_out: np.ndarray) -> bytes:
 
 def with_provenance(config: Config, cohort: Cohort, labs: tuple[str, ...], **more: Any) -> Config:
     """Record the software, the data and the labs in a config, with `more` fields of its provenance."""
-    in_full = load_cohort(config.data, outcomes=True, stored=True) if config.reads_outcomes else cohort
+    in_full = load_as_stored(config.data, outcomes=True) if config.reads_outcomes else cohort
     provenance = Provenance(
         format=FORMAT,
         versions={package: version(package) for package in _PACKAGES},

@@ -11,7 +11,7 @@ from ...common.errors import DrawlessError
 from ...envs.fitted_digests import FittedPatients, overlap, shapes_weights
 from ...envs.loading import require_device
 from ..config import Config
-from ..stored.fitted_patients import fitted_patients
+from ..stored.fitted_patients import fitted_patients, with_every_copy
 from ..stored.folder import RunFolder
 from ..stored.unlearned import unlearned_in_new_run
 from ..studies.benchmark.tasks import Tasks
@@ -73,9 +73,8 @@ def _with_training(config: Config, cohort: Cohort, stays: Cohort, earlier: RunFo
         fitted_patients_left_out=episodes.select(is_left_out).patients,
         fitted_patients_unknown=not inherited.complete,
     )
-    return Prepared(
-        config, inherited.with_own(stays, config.folds).as_file(), left_out_content(config, left_out)
-    )
+    digests = inherited.with_own(with_every_copy(stays, config.data), config.folds).as_file()
+    return Prepared(config, digests, left_out_content(config, left_out))
 
 
 def _with_fixed_predictors(config: Config, cohort: Cohort, stays: Cohort, earlier: RunFolder) -> Prepared:
@@ -111,7 +110,7 @@ def _with_fixed_predictors(config: Config, cohort: Cohort, stays: Cohort, earlie
         fitted_patients_left_out=left_out_patients,
         fitted_patients_unknown=not inherited.complete,
     )
-    digests = inherited.with_tuned(stays.select(~left_out)).as_file()
+    digests = inherited.with_tuned(with_every_copy(stays, config.data)).as_file()
     return Prepared(config, digests, left_out_content(config, left_out))
 
 

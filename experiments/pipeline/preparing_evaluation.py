@@ -1,20 +1,19 @@
 """All that is checked and worked out before an evaluation writes anything."""
 
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 
-from ...cohorts import Cohort, fingerprint, in_split, load_cohort
+from ...cohorts import Cohort, fingerprint, in_split
 from ...cohorts.data_settings import DataSettings
-from ...cohorts.load import lasting_path
+from ...cohorts.load import lasting_path, load_as_stored
 from ...cohorts.memory_path import InMemory
 from ...common.errors import DrawlessError
 from ...common.overrides import changed
 from ...common.settings import unknown
 from ...envs.fitted_digests import overlap
-from ...envs.loading import data_settings, require_device
+from ...envs.loading import OtherData, data_settings, require_device
 from ..config import Config, resolve
 from ..stored.fitted_patients import fitted_patients
 from ..stored.folder import RunFolder
@@ -33,7 +32,7 @@ _EVALUATION_KEYS = ("data", "device", "savings", "audit", "decisions", *PLACEMEN
 
 def prepare_evaluation(
     source: RunFolder,
-    data: str | Path | InMemory | None,
+    data: OtherData,
     changes: Mapping[str, Any],
     split: Literal["all", "test"] | None,
 ) -> Prepared:
@@ -75,9 +74,7 @@ def prepare_evaluation(
     return Prepared(config, left_out=left_out_content(config, left_out))
 
 
-def _on_data(
-    source: RunFolder, data: str | Path | InMemory | None, changes: Mapping[str, Any]
-) -> tuple[Config, Cohort]:
+def _on_data(source: RunFolder, data: OtherData, changes: Mapping[str, Any]) -> tuple[Config, Cohort]:
     """Make the evaluation's config, and load its data."""
     raw = source.config.as_raw() | {"decisions": False, "device": "cpu", "workers": None, "cluster": None}
     if source.provenance.portable:
@@ -87,7 +84,7 @@ def _on_data(
         require_device(config.device)
         return config, checked_cohort(config, source)
 
-    inherited = data_settings(source.config.data, None if data is None else lasting_path(data))
+    inherited = data_settings(source.config.data, lasting_path(data) if isinstance(data, InMemory) else data)
     raw["data"] = inherited.model_dump(mode="json")
     config = resolve(changed(raw, changes))
     _require_same_labs(config.data, inherited)
@@ -97,7 +94,7 @@ def _on_data(
     new = {lab: ranges for lab, ranges in config.data.ranges.items() if ranges != inherited.ranges.get(lab)}
     config.data.model_copy(update={"ranges": new}).require_sound_ranges()
     same_mappings = (config.data.labs, config.data.units) == (inherited.labs, inherited.units)
-    return config, load_cohort(config.data, stored=True) if same_mappings else checked_cohort(config, source)
+    return config, load_as_stored(config.data) if same_mappings else checked_cohort(config, source)
 
 
 def _has_same_results(run: RunFolder, cohort: Cohort) -> bool:

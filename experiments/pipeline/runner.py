@@ -12,10 +12,10 @@ from typing import Any, Literal
 from filelock import FileLock, Timeout
 
 from ...agents.registry import save_policy, saved_settings
-from ...cohorts.memory_path import InMemory
 from ...common.errors import DrawlessError
 from ...common.paths import PRETRAINED, PRETRAINED_FOLDER, RISK_FILE, RunPaths
 from ...common.store import FORMAT
+from ...envs.loading import OtherData
 from ...predictors import Fitting, save_predictor
 from ..config import Config, load_config, run_config
 from ..report.comparison import write_comparison
@@ -70,7 +70,7 @@ def run(
 
 def evaluate(
     run: str | Path,
-    data: str | Path | InMemory | None,
+    data: OtherData,
     out: str | Path,
     changes: Mapping[str, Any] = {},
     *,
@@ -82,7 +82,8 @@ def evaluate(
 
     Args:
         run: A finished run's folder, which is not changed, or `pretrained`.
-        data: A folder, archive or table, a DataFrame or a `Cohort`. None is the run's own source.
+        data: A folder, archive or table, a DataFrame or a `Cohort`, or a list of them to pool. None is the
+            run's own source, which `pretrained` does not have.
         out: A new folder for the results.
         changes: Values by dotted key, as for `--set`. Only `data`, `device`, `savings`, `audit`, `decisions`,
             `workers` and `cluster` can change.

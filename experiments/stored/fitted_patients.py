@@ -1,6 +1,7 @@
 """The patients that a run's models were fitted or tuned on, who must never judge those models."""
 
-from ...cohorts import load_cohort
+from ...cohorts import Cohort, DataSettings
+from ...cohorts.load import load_as_stored, load_with_twins
 from ...cohorts.stand_in import with_stand_ins
 from ...common.errors import DrawlessError
 from ...envs.fitted_digests import FittedPatients
@@ -19,14 +20,24 @@ def fitted_patients(run: RunFolder, depth: int = 0) -> FittedPatients:
     return stored._replace(complete=not run.provenance.fitted_patients_unknown)
 
 
+def with_every_copy(stays: Cohort, data: DataSettings) -> Cohort:
+    """Add to a run's whole stays the copies of their patients that its other sources hold.
+
+    Two sources rarely record a stay alike, so each copy needs digests of its own.
+    """
+    if not data.sources():
+        return stays
+    return with_stand_ins(load_with_twins(data), stays.catalogue.names).with_labs(stays.catalogue)
+
+
 def _rebuilt(run: RunFolder, depth: int) -> FittedPatients:
     provenance, data = run.provenance, run.config.data
     inherited = _of_earlier(run.config.start_from, depth)
     try:
-        cohort = load_cohort(data, stored=True)
+        cohort = load_as_stored(data)
     except (DrawlessError, OSError):
         return FittedPatients(inherited.fitted, inherited.fold, complete=False)
-    stays = with_stand_ins(cohort, provenance.labs).with_labs(run.catalogue)
+    stays = with_every_copy(with_stand_ins(cohort, provenance.labs).with_labs(run.catalogue), data)
     rebuilt = (
         inherited.with_tuned(stays) if run.config.is_fixed else inherited.with_own(stays, run.config.folds)
     )

@@ -14,7 +14,8 @@ import safetensors.numpy
 
 from ...agents import Guarded, Guards, Policy, load_policy
 from ...agents.registry import guarded
-from ...cohorts import Catalogue, Cohort, DataSettings, Split, fingerprint, load_cohort, split
+from ...cohorts import Catalogue, Cohort, DataSettings, Split, fingerprint, split
+from ...cohorts.load import load_as_stored
 from ...cohorts.stand_in import with_stand_ins
 from ...common.errors import DrawlessError
 from ...common.paths import RunPaths, lasting_run
@@ -168,7 +169,7 @@ class RunFolder:
     def whole_stays(self, outcomes: bool = False) -> Cohort:
         """Load the run's stays, with any lab that stands in, and without the patients who are left out."""
         data, provenance = self.config.data, self.provenance
-        cohort = load_cohort(data, outcomes=outcomes, stored=True)
+        cohort = load_as_stored(data, outcomes=outcomes)
         is_changed = not self.is_as_it_was(cohort)
         if provenance.outcomes and outcomes == self.config.reads_outcomes and not self.complete:
             is_changed |= outcomes_digest(cohort) != provenance.outcomes

@@ -125,14 +125,6 @@ def test_an_hct_run_keeps_every_hct_of_a_source_that_also_has_hgb(tmp_path):
         open_replay(hct_run, data=load_cohort(both))
 
 
-def test_a_mapping_to_another_measure_is_refused_where_no_audit_can_read_it(tmp_path):
-    export(tmp_path / "labs.csv", 20, seed=0)
-    data = {"path": tmp_path / "labs.csv"}
-    for target in ("Cholesterol", "Bilirubin"):
-        with pytest.raises(DrawlessError, match=r"add it with `data\.add_labs`"):
-            run(TINY | {"audit": True, "data": data | {"labs": {"INR": target}}}, tmp_path / "run")
-
-
 def test_a_key_for_one_added_lab_keeps_the_list_of_them():
     config = load_config({"data": {"add_labs": ["INR", "glucose"]}}, {"data.add_labs.glu.panel": "sugar"})
     assert config.data.catalogue().panels[-2:] == ("sugar", "coagulation")
