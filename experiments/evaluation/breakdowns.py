@@ -10,6 +10,7 @@ from ...cohorts import RACES, SEXES, Cohort
 from ...envs import Replay
 from ..config import Savings
 from .intervals import Estimate, resample_sums, share, with_intervals
+from .lab_fit import is_covered
 from .metrics import by_patient, patient_of, resample_by_patient
 from .risk import RATES
 from .savings import saved_by_draw
@@ -47,6 +48,7 @@ def decisions(replay: Replay, trace: pd.DataFrame) -> pd.DataFrame:
 def subgroups(replay: Replay, trace: pd.DataFrame) -> pd.DataFrame:
     """Tabulate counts, and shares with their intervals, for each `group` of each grouping, `by`.
 
+    `coverage` is the share of results within their 90% interval, and NaN for a predictor without intervals.
     `withheld` marks the rows that must not be shared: small groups, and those that would give them away.
     """
     stay, omitted = trace["stay"].to_numpy(np.intp), trace["omitted"].to_numpy()
@@ -54,6 +56,8 @@ def subgroups(replay: Replay, trace: pd.DataFrame) -> pd.DataFrame:
     hidden = counted | {"wrong": trace["wrong"].to_numpy(), "error": trace["error"].to_numpy()}
     hidden["bias"] = (trace["predicted_value"] - trace["value"]).abs().to_numpy()
     counted |= {f"omitted_{name}": values * omitted for name, values in hidden.items()}
+    has_intervals = "low" in trace
+    counted["covered"] = is_covered(trace) if has_intervals else np.zeros(len(trace), bool)
 
     labels, by_group = [], []
     for by, (groups, member) in _groupings(replay, trace).items():
@@ -75,11 +79,15 @@ def subgroups(replay: Replay, trace: pd.DataFrame) -> pd.DataFrame:
     for name, total in _MEANS.items():
         mean = share(sums[total], sums["omitted_results"])
         estimates[name] = Estimate.of_mean(mean, resamples[total], resamples["omitted_results"])
-    counts = {name: sums[name].astype(int) for name in counted if name not in _MEANS.values()}
+    coverage = share(sums["covered"], sums["results"])
+    estimates["coverage"] = Estimate.of_share(coverage, resamples["covered"], resamples["results"])
+    counts = {name: sums[name].astype(int) for name in counted if name not in (*_MEANS.values(), "covered")}
     frame = pd.DataFrame(labels, columns=["by", "group", "withheld", "patients"])
     frame = frame.assign(**counts, **with_intervals(estimates))
     # Labs have different units, so a bias means something only within one.
     frame.loc[frame["by"] != "lab", frame.columns.str.startswith("absolute_bias")] = np.nan
+    if not has_intervals:
+        frame.loc[:, frame.columns.str.startswith("coverage")] = np.nan
     return frame.loc[frame["results"] > 0]
 
 
@@ -97,6 +105,9 @@ def _groupings(replay: Replay, trace: pd.DataFrame) -> dict[str, tuple[tuple[str
         "age": ((*_AGES, "unknown"), age[stay]),
         "race": (RACES, episodes.stays["race"].to_numpy()[stay]),
     }
+    if "source" in episodes.stays:
+        source, names = pd.factorize(episodes.stays["source"])
+        groupings["source"] = tuple(names), source[stay]
     if episodes.icu is not None:
         in_icu = episodes.draws.during(episodes.icu)
         groupings["place"] = ("ICU", "ward"), ~in_icu[trace["row"].to_numpy() - 1]
@@ -152,7 +163,7 @@ def details(replay: Replay, trace: pd.DataFrame, savings: Savings) -> pd.DataFra
         for name, each in saved.items()
     }
     if "low" in trace:
-        covered = ((trace["low"] <= trace["value"]) & (trace["value"] <= trace["high"])).to_numpy()
+        covered = is_covered(trace)
         for name, among in (("coverage", trace["results"].to_numpy()), ("omitted_coverage", omitted)):
             fractions[name] = np.bincount(stay, covered & among, stays), np.bincount(stay, among, stays)
     by_stay = np.array(list(fractions.values()), np.float32).T
