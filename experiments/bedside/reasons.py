@@ -4,10 +4,9 @@ import math
 
 import numpy as np
 
-from ...agents.movement import RecentResults
 from ...cohorts import Catalogue
 from ...envs import PendingDraw
-from ...predictors import Predictor
+from ...envs.movement import RecentResults
 from ...predictors.reward import PENALTIES
 
 _SMALLEST = 1e-4
@@ -37,7 +36,8 @@ def dangers(recent: RecentResults, catalogue: Catalogue) -> list[dict[str, str]]
     values, hours_ago, moved_from = recent.values[0], recent.hours_ago[0], recent.moved_from(limits)[0]
     critical, beyond_action = limits.critical(values[0]), limits.beyond_action(values[0])
     by_lab: list[dict[str, str]] = [{} for _ in limits]
-    for lab, (name, last) in enumerate(zip(limits.names, values[0], strict=True)):
+    for lab in np.flatnonzero(critical | beyond_action | moved_from.any(axis=0)):
+        name, last = limits.names[lab], values[0, lab]
         result = f"the last result, {last:g},"
         if critical[lab]:
             by_lab[lab]["last_critical"] = f"{result} was critical"
@@ -54,33 +54,56 @@ def dangers(recent: RecentResults, catalogue: Catalogue) -> list[dict[str, str]]
 
 
 class Reasons:
-    """The reasons that follow from one stay's forecast. Each method takes a lab's position."""
+    """The reasons that follow from a batch's forecasts. Each method takes a stay's and a lab's position.
 
-    def __init__(self, pending: PendingDraw, predictor: Predictor) -> None:
-        self._known = pending.known.at(0)
-        self._prediction = pending.prediction
-        self._catalogue = predictor.catalogue
-        self._terms = predictor.necessity_terms(pending.prediction)
+    Args:
+        pending: The stays' coming draws.
+        catalogue: Their labs.
+        terms: By key of `PENALTIES`, the (stays, labs) parts of what the policy weighs.
+    """
 
-    def check(self, lab: int) -> str:
-        """Name the harm that adds most to the lab's necessity."""
-        penalty = PENALTIES[max(self._terms, key=lambda name: self._terms[name][0, lab])]
-        expected = np.asarray(penalty.expected(self._prediction))[0, lab]
-        unexpected = "a normal" if self._prediction.p_abnormal[0, lab] > 0.5 else "an abnormal"
-        return penalty.reason.format(chance=percent(expected), unexpected=unexpected)
+    def __init__(self, pending: PendingDraw, catalogue: Catalogue, terms: dict[str, np.ndarray]) -> None:
+        known, prediction = pending.known, pending.prediction
+        self._seen, self._since = known.seen.tolist(), known.since.tolist()
+        self._p_abnormal = prediction.p_abnormal.tolist()
+        self._penalties = [PENALTIES[name] for name in terms]
+        self._expected = np.array([penalty.expected(prediction) for penalty in self._penalties])
+        self._terms = np.array(list(terms.values()))
 
-    def omit(self, lab: int) -> str:
+        low, high = catalogue.low[known.sex], catalogue.high[known.sex]
+        side = np.where(prediction.value < (low + high) / 2, "low", "high")
+        call = np.where(prediction.p_abnormal > 0.5, side, "normal")
+        before = np.select([known.last < low, known.last > high], ["low", "high"], "normal")
+        self._call, self._stays_so = call.tolist(), (known.seen & (before == call)).tolist()
+        dangers = (prediction.p_critical, prediction.p_change, prediction.p_action)
+        self._p_important = np.sum([chance for chance in dangers if chance is not None], axis=0)
+
+    def check(self, stay: int, lab: int) -> str:
+        """Name the harm that weighs most for the lab."""
+        heaviest = self._terms[:, stay, lab].argmax()
+        unexpected = "a normal" if self._p_abnormal[stay][lab] > 0.5 else "an abnormal"
+        chance = percent(self._expected[heaviest, stay, lab])
+        return self._penalties[heaviest].reason.format(chance=chance, unexpected=unexpected)
+
+    def riskiest(self, stay: int, labs: list[int]) -> int:
+        """Pick the one of some labs whose harms weigh most."""
+        return labs[self._terms[:, stay, labs].sum(axis=0).argmax()]
+
+    def omit(self, stay: int, lab: int) -> str:
         """Give the call on the lab's next result, and say how sure it is."""
-        known, p_abnormal = self._known, self._prediction.p_abnormal[0, lab]
-        low, high = self._catalogue.low[known.sex, lab], self._catalogue.high[known.sex, lab]
-        side = "low" if self._prediction.value[0, lab] < (low + high) / 2 else "high"
-        call = side if p_abnormal > 0.5 else "normal"
-        before = np.select([known.last[lab] < low, known.last[lab] > high], ["low", "high"], "normal")
-        verb = "stay" if known.seen[lab] and before == call else "be"
-        return f"{percent(max(p_abnormal, 1 - p_abnormal))} likely to {verb} {call}; {self.last_seen(lab)}"
+        p_abnormal, verb = self._p_abnormal[stay][lab], "stay" if self._stays_so[stay][lab] else "be"
+        sure = percent(max(p_abnormal, 1 - p_abnormal))
+        return f"{sure} likely to {verb} {self._call[stay][lab]}; {self.last_seen(stay, lab)}"
 
-    def last_seen(self, lab: int) -> str:
+    def omit_all(self, stay: int, labs: list[int]) -> str:
+        """Bound the chance that any of some labs has an important result, by the sum of their chances."""
+        chance = float(self._p_important[stay, labs].sum())
+        bound = "under 1%" if chance < 0.01 else f"up to {percent(chance).lstrip('>')}"
+        oldest = max(labs, key=self._since[stay].__getitem__)
+        return f"{bound} chance of an important result; {self.last_seen(stay, oldest)}"
+
+    def last_seen(self, stay: int, lab: int) -> str:
         """Say how old the lab's last seen value will be at the draw."""
-        if not self._known.seen[lab]:
+        if not self._seen[stay][lab]:
             return "no result to go by"
-        return f"last seen {duration(self._known.since[lab])} ago"
+        return f"last seen {duration(self._since[stay][lab])} ago"

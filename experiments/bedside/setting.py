@@ -9,11 +9,13 @@ from ...common.errors import DrawlessError
 from ...common.paths import RunPaths
 from ...common.store import reading
 from ..config import Config
+from ..stored.folder import RunFolder
 from ..stored.results import read_table
 from ..stored.standings import with_target_reached
 from ..stored.statement import one_row, saved_statement
 
 SETTINGS = ("risk", "reduction", "return")
+_TARGETS = {"reduction": "results", "panels_avoided": "panels", "cost_avoided": "the cost"}
 
 
 class AdviceSetting(NamedTuple):
@@ -25,23 +27,24 @@ class AdviceSetting(NamedTuple):
     """Why every lab is checked, where the stated risk was not certified or was withdrawn."""
 
 
-def resolve_setting(paths: RunPaths, config: Config, predictor: str, setting: str | float) -> AdviceSetting:
+def resolve_setting(run: RunFolder, predictor: str, policy: str, setting: str | float) -> AdviceSetting:
     """Resolve the setting that a user asked for.
 
     Args:
-        paths: A finished run's folder.
-        config: The run's config.
-        predictor: The predictor whose threshold policy advises, in the run's first seed.
+        run: A finished run.
+        predictor: The predictor that advises, in the run's first seed.
+        policy: Its policy.
         setting: One of `SETTINGS`, or a number.
     """
+    paths, config = run.paths, run.config
     if setting not in SETTINGS:
         number = _number(setting)
         return AdviceSetting(number, f"No risk is stated: you chose the setting {number:g}.")
-    policy = paths.policy(config.seed, predictor, "threshold")
-    with reading(policy):
-        tuned = saved_settings(policy)[str(setting)]
+    folder = paths.policy(config.seed, predictor, policy)
+    with reading(folder):
+        tuned = saved_settings(folder)[str(setting)]
     if setting == "risk":
-        statement = saved_statement(paths.root, predictor, "threshold", config.seed)
+        statement = saved_statement(run, predictor, policy, config.seed)
         if not statement.withheld:
             return AdviceSetting(tuned, statement.text)
         other = "You can choose another setting, for which no risk is stated."
@@ -50,20 +53,22 @@ def resolve_setting(paths: RunPaths, config: Config, predictor: str, setting: st
     chosen = "No risk is stated: you chose the setting that was tuned"
     if setting == "return":
         return AdviceSetting(tuned, f"{chosen} for the best return on past records.")
-    text = f"{chosen} to omit {100 * config.target_reduction:g}% of results on past records."
-    reached = _reduction_if_short(paths, config, predictor)
+    target = f"{100 * config.target_reduction:g}% of {_TARGETS[config.target_metric]}"
+    text = f"{chosen} to omit {target} on past records."
+    reached = _reduction_if_short(paths, config, predictor, policy)
     if reached is not None:
         text += f" That target was not reached: it omitted {reached:.1%} on the test patients."
     return AdviceSetting(tuned, text)
 
 
-def _reduction_if_short(paths: RunPaths, config: Config, predictor: str) -> float | None:
+def _reduction_if_short(paths: RunPaths, config: Config, predictor: str, policy: str) -> float | None:
     """Give the share omitted on the test patients, if it fell short of the target."""
+    metric = config.target_metric
     with reading(paths.root):
         frontier = read_table(paths.table("frontier"))
-        board = with_target_reached(read_table(paths.leaderboard), frontier, config.target_reduction)
-        row = one_row(board, predictor=predictor, policy="threshold", seed=config.seed, tuned_for="reduction")
-        return None if row["target_reached"] else float(row["reduction"])
+        board = with_target_reached(read_table(paths.leaderboard), frontier, config.target_reduction, metric)
+        row = one_row(board, predictor=predictor, policy=policy, seed=config.seed, tuned_for="reduction")
+        return None if row["target_reached"] else float(row[metric])
 
 
 def _number(setting: str | float) -> float:

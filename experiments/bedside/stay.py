@@ -1,5 +1,6 @@
 """One patient's results so far, typed in or read from a table. Nothing that was given is thrown away."""
 
+import math
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -9,24 +10,25 @@ from typing import NamedTuple, Self
 import numpy as np
 import pandas as pd
 
-from ...agents.movement import WINDOW_HOURS
-from ...cohorts import RACES, SEXES, VITALS, Catalogue, DataSettings, clean_result, read_rows, read_time
+from ...cohorts import Catalogue, Lab, clean_result, read_time
 from ...cohorts.cleaning import NO_VALUE, PROBLEMS, is_bound
 from ...cohorts.draws import HOUR
 from ...cohorts.measures import MeasureTable
-from ...cohorts.readers.files import File, files_at
 from ...cohorts.readers.times import Clock
 from ...cohorts.stand_in import STAND_INS
 from ...common.errors import DrawlessError
 from ...common.settings import unknown
-from .near_names import by_another_method, misspelled
+from .near_names import misspelled
 
 MAX_TABLE_MB = 10
 MAX_RESULTS = 50_000
+NO_ID = "(no id)"
+"""Stands in a ward for the rows that name no patient."""
 Time = str | float | datetime
 """A timestamp, or hours since any fixed moment."""
 
 _OMITTED = re.compile(r"(?i)\s*(omit(ted)?|skip(ped)?)\s*")
+_WITH_UNIT = re.compile(r"([<>≤≥=]* ?[-+]?\d*\.?\d+)(?![\d.,])\s*(?P<unit>\S.{0,20})")
 _CLOCKS = {
     "elapsed": "hours, as in 30",
     "local": "dates and times without a zone, as in 2024-02-01 06:30",
@@ -35,11 +37,11 @@ _CLOCKS = {
 
 
 class LabResult(NamedTuple):
-    """One lab's entry at one time. With neither a value nor a problem, the lab was ordered but omitted.
+    """One measure's entry at one time. With neither a value nor a problem, the lab was ordered but omitted.
 
     Attributes:
         seconds: Its time on the stay's clock, or None if that is not known.
-        lab: The lab's name in the catalogue.
+        lab: The name of the lab, vital sign or other measure.
         value: The result, in the catalogue's unit.
         problem: What was written and why it cannot be used, as in "'41' (implausible value)".
         bound: What was written, if the value is only a bound, as in "<50".
@@ -51,13 +53,25 @@ class LabResult(NamedTuple):
     problem: str = ""
     bound: str = ""
 
+    @classmethod
+    def cleaned(
+        cls, seconds: float | None, lab: str, value: float, problem: str, text: str, unit: str
+    ) -> Self:
+        """Make the entry of a `text` and `unit` in which cleaning found a `value`, or else a `problem`."""
+        if not problem:
+            return cls(seconds, lab, as_written(value), bound=text.strip()[:40] if is_bound(text) else "")
+        if problem == PROBLEMS[NO_VALUE] or _OMITTED.fullmatch(text):
+            return cls(seconds, lab, None)
+        written = f"{text} {unit}".strip()[:40]
+        return cls(seconds, lab, None, f"{written!r} ({problem})")
+
 
 class ResultArrays(NamedTuple):
-    """The results of a catalogue's labs that have a time, in arrays of shape (results,).
+    """Results that have a time, in arrays of shape (results,).
 
     Attributes:
         seconds: Each result's time on the stay's clock.
-        labs: Its lab's position in the catalogue.
+        labs: Its position in a catalogue, or in a table of measures.
         values: Its value, or NaN if it was omitted or cannot be used.
     """
 
@@ -77,9 +91,21 @@ class ResultArrays(NamedTuple):
         """Select the results in a mask of shape (results,)."""
         return ResultArrays(self.seconds[mask], self.labs[mask], self.values[mask])
 
+    def before(self, second: float | None) -> "ResultArrays":
+        """Select the results before a second, or all for None."""
+        return self if second is None else self.where(self.seconds < second)
+
+    def among(self, positions: np.ndarray) -> "ResultArrays":
+        """Keep the results whose lab has a new position, which `positions` gives, with -1 for none."""
+        labs = positions[self.labs]
+        return self._replace(labs=labs).where(labs >= 0)
+
     def joined(self, *others: "ResultArrays") -> "ResultArrays":
         """Return these results, followed by those of `others`."""
         return ResultArrays(*map(np.concatenate, zip(self, *others, strict=True)))
+
+
+_NO_RESULTS = ResultArrays.of([], ())
 
 
 @dataclass(frozen=True)
@@ -91,8 +117,46 @@ class Patient:
     race: str = "unknown"
 
 
+class Timing(NamedTuple):
+    """What a table says of a stay's times, besides their kind of clock.
+
+    Attributes:
+        utc_lead: The seconds by which the hospital's zone leads UTC, if the times have zones and it is known.
+        row_hours: 1 where the table has a row an hour, so that a value may be of any time in that hour.
+    """
+
+    utc_lead: float | None = None
+    row_hours: int = 0
+
+
+class Labs:
+    """The labs that advice on a stay goes by.
+
+    Attributes:
+        catalogue: The labs that the run forecasts.
+        others: The labs that it does not, but whose limits are known.
+        measures: The table in which results are found by name.
+        limits: `catalogue` and `others` together.
+        stand_ins: For a lab that the run lacks, the run's lab that it stands in for and the factor to that.
+        in_catalogue: (measures,) each measure's position in `catalogue`, or -1.
+        in_others: The same for `others`.
+    """
+
+    def __init__(self, catalogue: Catalogue, known: Iterable[Lab], measures: MeasureTable) -> None:
+        self.catalogue, self.measures = catalogue, measures
+        self.others = Catalogue(lab for lab in known if lab.name not in catalogue.names)
+        self.limits = Catalogue([*catalogue, *self.others])
+        self.stand_ins = {
+            source: (lab, factor)
+            for lab, (source, factor) in STAND_INS.items()
+            if lab in catalogue.names and source in self.others.names
+        }
+        self.in_catalogue = pd.Index(catalogue.names).get_indexer(pd.Index(measures.names))
+        self.in_others = pd.Index(self.others.names).get_indexer(pd.Index(measures.names))
+
+
 class Stay:
-    """One patient's lab results so far, for an `Advisor` to advise on.
+    """One patient's results so far, for an `Advisor` to advise on.
 
     Make one with `Advisor.stay` or `Advisor.read`, and `add` results as they come back, in any order. A
     result that cannot be used, such as an implausible value, is kept, and its lab is checked until a usable
@@ -100,52 +164,62 @@ class Stay:
 
     Attributes:
         patient: The patient's sex, age and race.
-        catalogue: The labs that the run forecasts.
-        others: The labs that it does not, but whose limits are known.
-        measures: The table in which results are found by name.
+        labs: The labs that advice goes by. Its `catalogue`, `others`, `measures` and `stand_ins` are here.
         clock: Whether times are `elapsed` hours, or `local` or `utc` timestamps. The first time sets it.
-        results: Every result that was given.
-        unusable: Those of the run's labs, or of their stand-ins, that cannot be used.
-        bounds: Those of the same labs that are only bounds.
-        other_labs: The names of the given labs that the run does not forecast.
+        timing: What else is known of the times.
+        day_first: Whether a typed 01/02/2024 is in February. By default such a date is refused.
+        orders: The labs and panels that the patient's table orders for the next draw, if it does.
+        problem: Why none of a ward patient's labs can be judged, or "".
         notes: What reading the patient's table left aside.
-        stand_ins: For a lab that the run lacks, the run's lab that it stands in for and the factor to that.
+        unusable: The results of `catalogue` and `others` that cannot be used.
+        bounds: Those that are only bounds.
+        entries: Every result that has a time, by its position in `measures`.
         own_results: The results of the run's labs.
         other_results: The results of `others`.
         run_results: `own_results`, with the stand-ins at the draws that lack their lab.
     """
 
     def __init__(
-        self,
-        patient: Patient,
-        catalogue: Catalogue,
-        others: Catalogue,
-        measures: MeasureTable,
-        day_first: bool | None = None,
+        self, patient: Patient, labs: Labs, clock: Clock | None = None, timing: Timing | None = None
     ) -> None:
-        self.patient, self.catalogue, self.others, self._day_first = patient, catalogue, others, day_first
-        self.measures = measures
-        self.stand_ins = {
-            source: (lab, factor)
-            for lab, (source, factor) in STAND_INS.items()
-            if lab in catalogue.names and source in others.names
-        }
-        self.clock: Clock | None = None
-        self.results: list[LabResult] = []
+        self.patient, self.labs, self.timing = patient, labs, timing or Timing()
+        self.catalogue, self.others = labs.catalogue, labs.others
+        self.measures, self.stand_ins = labs.measures, labs.stand_ins
+        self.clock: Clock | None = clock
+        self.day_first: bool | None = None
+        self.orders: list[str] | None = None
+        self.problem = ""
+        self.notes: list[str] = []
         self.unusable: list[LabResult] = []
         self.bounds: list[LabResult] = []
-        self.other_labs: set[str] = set()
-        self.notes: list[str] = []
-        self.own_results = self.other_results = self.run_results = ResultArrays.of([], ())
+        self._plain = self.entries = self.own_results = self.other_results = self.run_results = _NO_RESULTS
+        self._with_remarks: list[LabResult] = []
+
+    @property
+    def results(self) -> list[LabResult]:
+        """Every result that was given. Those with a problem or a bound come last."""
+        names = self.measures.names
+        plain = [
+            LabResult(seconds, names[measure], None if math.isnan(value) else value)
+            for seconds, measure, value in zip(*(array.tolist() for array in self._plain), strict=True)
+        ]
+        return plain + self._with_remarks
+
+    @property
+    def other_labs(self) -> set[str]:
+        """The names of the given blood tests that the run does not forecast."""
+        given = np.unique(self.entries.labs)
+        names = {self.measures.names[index] for index in given[self.measures.needs_blood[given]]}
+        return (names | {result.lab for result in self.unusable}) - set(self.catalogue.names)
 
     def add(
         self, time: Time, results: Mapping[str, float | str | None], units: Mapping[str, str] = {}
     ) -> None:
-        """Add the results of one draw, or of a part of it.
+        """Add the results of one draw or of a part of it, or vital signs.
 
         Args:
             time: A timestamp, or hours since any fixed time. All of a stay's times must be of one kind.
-            results: Each lab's value, by any of its spellings. None is a lab that was ordered but omitted.
+            results: Each value, by any spelling of its name. None is a lab that was ordered but omitted.
             units: The unit of any result that is not in the catalogue's unit, under the same name.
 
         Raises:
@@ -162,28 +236,45 @@ class Stay:
     def parse_result(
         self, seconds: float, name: str, value: float | str | None, unit: str | None = None
     ) -> LabResult:
-        """Read one result as a user typed it, without adding it to the stay."""
-        lab = lab_named(name, self.measures)
+        """Read one result as a user typed it, such as "104 mmol/L", without adding it to the stay."""
+        measure = self.measures.find(name)
+        lab = (
+            self.measures.names[measure]
+            if self.measures.is_vital[measure]
+            else lab_named(name, self.measures)
+        )
         # A comma before three digits may group thousands, so that one stays unreadable.
         text = "" if pd.isna(value) is True else re.sub(r"(?<=\d),(?=\d\d?(?!\d))", ".", str(value))
-        catalogue = self.catalogue if lab in self.catalogue.names else self.others
-        if lab not in catalogue.names:
-            return LabResult(seconds, lab, None, "not a lab of the run")
-        _, number, problem = clean_result(name, text, unit, catalogue, self.measures)
-        return _result(seconds, lab, number, problem, text, unit or "")
+        parts = None if unit else _WITH_UNIT.fullmatch(text.strip())
+        # Other words after a number may be a flag, such as H.
+        if parts and ("/" in parts["unit"] or self.measures[measure].factor(parts["unit"])):
+            text, unit = parts.groups()
+        _, number, problem = clean_result(name, text, unit, self.labs.limits, self.measures)
+        return LabResult.cleaned(seconds, lab, number, problem, text, unit or "")
 
-    def extend(self, results: Iterable[LabResult]) -> None:
-        """Add results that have already been read."""
-        results, names = list(results), self.catalogue.names
-        if len(self.results) + len(results) > MAX_RESULTS:
+    def extend(self, results: Iterable[LabResult], plain: ResultArrays | None = None) -> None:
+        """Add results that have already been read.
+
+        Args:
+            results: Any results. One whose name is no measure's is passed over.
+            plain: More of them, with no problem and no bound, by their position in `measures`.
+        """
+        names = self.measures.names
+        known = [result for result in results if result.lab in names]
+        with_remarks = [result for result in known if result.problem or result.bound]
+        without = ResultArrays.of([result for result in known if not (result.problem or result.bound)], names)
+        plain = without.joined(plain or _NO_RESULTS)
+        entries = self.entries.joined(plain, ResultArrays.of(with_remarks, names))
+        if np.count_nonzero(self.measures.needs_blood[entries.labs]) > MAX_RESULTS:
             raise DrawlessError(f"more than {MAX_RESULTS:,} results, which is more than one stay holds")
-        self.results += results
-        self.other_labs |= {result.lab for result in results} - set(names)
-        of_run = [result for result in results if self.run_lab(result.lab) in names]
-        self.unusable += [result for result in of_run if result.problem]
-        self.bounds += [result for result in of_run if result.bound]
-        self.own_results = self.own_results.joined(ResultArrays.of(results, names))
-        self.other_results = self.other_results.joined(ResultArrays.of(results, self.others.names))
+
+        self._plain, self.entries = self._plain.joined(plain), entries
+        self._with_remarks += with_remarks
+        of_labs = [result for result in with_remarks if result.lab in self.labs.limits.names]
+        self.unusable += [result for result in of_labs if result.problem]
+        self.bounds += [result for result in of_labs if result.bound]
+        self.own_results = entries.among(self.labs.in_catalogue)
+        self.other_results = entries.among(self.labs.in_others)
         self.run_results = self.own_results.joined(*map(self._standing_in, self.stand_ins))
 
     def run_lab(self, lab: str) -> str:
@@ -205,7 +296,7 @@ class Stay:
 
     def parse_time(self, time: Time) -> tuple[float, Clock]:
         """Read a time as its second and its kind of clock, which must be that of the stay's other times."""
-        seconds, clock = read_time(str(time).removeprefix("hour "), self._day_first)
+        seconds, clock = read_time(str(time).removeprefix("hour "), self.day_first)
         if self.clock not in (None, clock):
             raise DrawlessError(f"the time '{time}' does not fit: the stay's are {_CLOCKS[self.clock]}")
         return float(round(seconds)), clock
@@ -232,49 +323,6 @@ def lab_named(name: str, measures: MeasureTable) -> str:
     return measures[measure].counts_as or measures[measure].name
 
 
-def read_stay(
-    source: DataSettings, catalogue: Catalogue, others: Catalogue, upload: File | None = None
-) -> Stay:
-    """Read the latest stay in one patient's table: `upload`, or else the one at the source's path."""
-    size = upload.size if upload else sum(path.stat().st_size for path in files_at(source.path or ""))
-    if size > MAX_TABLE_MB << 20:
-        raise DrawlessError(f"{source.path}: over {MAX_TABLE_MB} MB; give one patient's results")
-    table, clock, unread = read_rows(source, upload)
-    if (patients := len(table["patient_id"].dropna().unique())) > 1:
-        raise DrawlessError(f"{source.path} holds {patients:,} patients; give one patient's results")
-    usable = [*catalogue.names, *(STAND_INS[lab][0] for lab in catalogue.names if lab in STAND_INS)]
-    run_rows = table.loc[table["lab"].isin(usable)].dropna(subset=["seconds", "stay_id"])
-    if run_rows.empty:
-        raise DrawlessError(f"{source.path} has no result of the run's labs: {', '.join(catalogue.names)}")
-
-    latest = run_rows.sort_values(["seconds", "stay_id"]).iloc[-1]
-    age = None if np.isnan(latest["age"]) else float(latest["age"])
-    patient = Patient(SEXES[latest["sex"]], age, RACES[latest["race"]])
-    stay = Stay(patient, catalogue, others, source.measures(), source.day_first)
-    stay.clock = clock
-    is_used, used = table["stay_id"].isna() | (table["stay_id"] == latest["stay_id"]), "the latest stay"
-    # A transfer may open a new stay in the middle of a bleed. Hours may start anew with each stay.
-    if clock != "elapsed":
-        start = run_rows.loc[run_rows["stay_id"] == latest["stay_id"], "seconds"].min()
-        is_used |= table["seconds"].between(start - WINDOW_HOURS * HOUR, latest["seconds"])
-        used += f", with the {WINDOW_HOURS:g} hours before it,"
-    if earlier := len(set(run_rows["stay_id"])) - 1:
-        stay.notes.append(f"Only {used} is used; the table has {earlier} more.")
-    table = table.loc[is_used]
-    columns = ["seconds", "lab", "value", "problem", "text", "unit", "test"]
-    left_out = {name.strip().casefold() for name, lab in source.labs.items() if lab is None}
-    rows = table.loc[~table["lab"].isin(VITALS) & ~table["test"].str.casefold().isin(left_out), columns]
-    stay.extend(filter(None, (_row(stay.measures, *row) for row in rows.itertuples(index=False))))
-    # A wide table's column of unknown name was not read at all, so any time may be its latest.
-    unread_columns = sorted(
-        name for name in set(unread) - set(table["test"]) if name.casefold() not in left_out
-    )
-    stay.extend(filter(None, (_unknown_test(None, name, stay.measures) for name in unread_columns)))
-    if unread:
-        stay.notes.append(f"Not recognised, and not used: {first_few([repr(name[:40]) for name in unread])}.")
-    return stay
-
-
 def as_written(value: float) -> float:
     """Give the shortest decimal that is the same float32: 4.1, not 4.0999999."""
     return float(str(np.float32(value)))
@@ -284,32 +332,3 @@ def first_few(items: list[str], most: int = 8) -> str:
     """List at most `most` items, and say how many more there are."""
     shown = ", ".join(items[:most])
     return f"{shown} and {len(items) - most:,} more" if len(items) > most else shown
-
-
-def _row(
-    measures: MeasureTable,
-    seconds: float,
-    lab: str,
-    value: float,
-    problem: str,
-    text: str,
-    unit: str,
-    test: str,
-) -> LabResult | None:
-    time = None if np.isnan(seconds) else float(round(seconds))
-    return _result(time, lab, value, problem, text, unit) if lab else _unknown_test(time, test, measures)
-
-
-def _result(seconds: float | None, lab: str, value: float, problem: str, text: str, unit: str) -> LabResult:
-    if not problem:
-        return LabResult(seconds, lab, as_written(value), bound=text.strip()[:40] if is_bound(text) else "")
-    if problem == PROBLEMS[NO_VALUE] or _OMITTED.fullmatch(text):
-        return LabResult(seconds, lab, None)
-    written = f"{text} {unit}".strip()[:40]
-    return LabResult(seconds, lab, None, f"{written!r} ({problem})")
-
-
-def _unknown_test(seconds: float | None, name: str, measures: MeasureTable) -> LabResult | None:
-    """Make an unusable result of a name that is nearly a lab's, since it may be that lab's latest."""
-    lab = by_another_method(name, measures) or misspelled(name, measures)
-    return LabResult(seconds, lab, None, f"{name[:40]!r} (a name that is not known)") if lab else None

@@ -133,7 +133,6 @@ def test_a_bad_option_gets_one_line(advise, table, options, message):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ("patient_id,time,lab,value\na,0,Na,140\nb,0,Na,141", "holds 2 patients"),
         ("time,lab,value\n0,Glucose,100", "no result of the run's labs"),
         ("time,lab,value\n", "no rows"),
         ("time,lab,value\n" + "0,Na,140\n" * 1_200_000, "over 10 MB"),
@@ -142,7 +141,7 @@ def test_a_bad_option_gets_one_line(advise, table, options, message):
             "more than 5,000 draws",
         ),
     ],
-    ids=["patients", "labs", "empty", "bytes", "draws"],
+    ids=["labs", "empty", "bytes", "draws"],
 )
 def test_a_bad_table_gets_one_line(advise, tmp_path, content, message):
     (tmp_path / "t.csv").write_text(content)

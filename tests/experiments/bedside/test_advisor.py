@@ -11,7 +11,10 @@ from hypothesis import strategies as st
 from drawless.agents.registry import saved_settings
 from drawless.cohorts import RACES, SEXES, DataSettings, DrawlessError, load_cohort
 from drawless.experiments import Advisor
+from drawless.experiments.bedside.stay import LabResult
+from drawless.predictors.models import signs
 
+READ = [*signs.VITALS, *signs.OTHER_LABS]
 RISK = "policies/threshold/risk.json"
 
 
@@ -37,16 +40,25 @@ def replayed(run, count):
         stay = cohort.select((cohort.stays["stay_id"] == stay_id).to_numpy())
         facts = stay.stays.iloc[0]
         facts = {"sex": SEXES[facts["sex"]], "age": facts["age"], "race": RACES[facts["race"]]}
-        record = pd.DataFrame(stay.draws.values, pd.Index(stay.draws.hours, name="hours"), stay.draws.names)
-        record = record.melt(var_name="lab", ignore_index=False).dropna().reset_index()
+        record, *others = (
+            pd.DataFrame(series.values, pd.Index(series.hours, name="hours"), series.names)
+            .melt(var_name="lab", ignore_index=False)
+            .dropna()
+            .reset_index()
+            for series in (stay.draws, stay.vitals, stay.other_labs)
+        )
         visible = pd.concat(
             [
                 record.loc[record["hours"] < own["hours"].min()],
                 own.assign(value=own["value"].mask(own["omitted"])),
+                *(table.loc[table["lab"].isin(READ)] for table in others),
             ]
-        )[["hours", "lab", "value"]]
-        for hours, decided in own.groupby("hours"):
-            yield facts, visible.loc[visible["hours"] < hours], hours, decided
+        )[["hours", "lab", "value"]].sort_values("hours", kind="stable")
+        start = pd.Timestamp("2024-03-14") + pd.Timedelta(hours=stay.stays["clock"].iloc[0])
+        for table in (visible, own := own.copy()):
+            table["time"] = (start + pd.to_timedelta(table.pop("hours"), "h")).dt.round("s")
+        for time, decided in own.groupby("time"):
+            yield facts, visible.loc[visible["time"] < time], time, decided
 
 
 def assert_same(advice, decided):
@@ -60,12 +72,15 @@ def assert_same(advice, decided):
 
 def test_results_as_they_arrive_get_the_decisions_of_the_evaluation(small_run):
     advisor, omitted, stays = Advisor(small_run, "reduction"), [], {}
-    for facts, visible, hours, decided in replayed(small_run, 25):
+    for facts, visible, time, decided in replayed(small_run, 25):
         stay_id = decided["stay_id"].iloc[0]
         stay = stays.setdefault(stay_id, advisor.stay(**facts))
-        for time, draw in visible.iloc[len(stay.results) :].groupby("hours"):
-            stay.add(time, dict(zip(draw["lab"], draw["value"], strict=True)))
-        assert_same(advisor.advise(stay, hours, decided["lab"]), decided)
+        new = visible.iloc[len(stay.entries.seconds) :]
+        seconds = (new["time"] - pd.Timestamp(0)).dt.total_seconds()
+        values = [None if np.isnan(value) else value for value in new["value"]]
+        stay.clock = "local"
+        stay.extend(map(LabResult, seconds, new["lab"], values))
+        assert_same(advisor.advise(stay, time, decided["lab"]), decided)
         omitted += decided["omitted"].tolist()
     assert len(omitted) > 1000
     assert 0.1 < np.mean(omitted) < 0.3
@@ -73,9 +88,9 @@ def test_results_as_they_arrive_get_the_decisions_of_the_evaluation(small_run):
 
 def test_a_table_of_the_visible_history_gets_the_decisions_of_the_evaluation(small_run, tmp_path):
     advisor, blanks = Advisor(small_run, "reduction"), 0
-    for facts, visible, hours, decided in list(replayed(small_run, 12))[::5]:
+    for facts, visible, time, decided in list(replayed(small_run, 12))[::5]:
         visible.assign(**facts).sample(frac=1, random_state=0).to_csv(tmp_path / "t.csv", index=False)
-        assert_same(advisor.advise(advisor.read(tmp_path / "t.csv"), hours, decided["lab"]), decided)
+        assert_same(advisor.advise(advisor.read(tmp_path / "t.csv"), time, decided["lab"]), decided)
         blanks += visible["value"].isna().sum()
     assert blanks
 
@@ -145,6 +160,25 @@ def test_spellings_units_and_decimal_commas_change_nothing(eager, normal):
     stay.add(0, {lab: value for lab, value in normal.items() if lab not in ("K", "Hgb")})
     stay.add(0, {"potassium": "4,2", "Hb": 140}, units={"Hb": "g/L"})
     assert eager.advise(stay) == after(eager, (0, normal))
+
+
+@pytest.mark.parametrize(
+    ("lab", "typed", "value", "problem"),
+    [
+        ("Cl", "104 mmol/L", 104, ""),
+        ("WBC", "5,2 10^9/L", 5.2, ""),
+        ("Cr", "158umol/L", 1.79, ""),
+        ("Hct", "31 %", 31, ""),
+        ("K", "6.9 H", 6.9, ""),
+        ("K", "4.1 mg/kg", None, "'mg/kg' is not known"),
+        ("lactate", "45 mg/dL", 4.995, ""),
+        ("pulse", "88", 88, ""),
+    ],
+)
+def test_a_typed_value_may_carry_its_unit(eager, lab, typed, value, problem):
+    result = eager.stay().parse_result(0, lab, typed)
+    assert (result.value, bool(result.problem)) == (value, bool(problem))
+    assert problem in result.problem
 
 
 def test_times_with_zones_are_compared_in_utc(eager, normal):
