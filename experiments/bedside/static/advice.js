@@ -1,164 +1,204 @@
-// Plays a stay draw by draw. The patient lives here: each question sends the server all that has been seen.
+// The advice page. The patients live here, and each question sends the server all that has been seen of one.
 
-import { chart } from "./chart.js";
-import { ask, byId, part, showError } from "./page.js";
+import { labsOf, showDecisions, showLabs } from "./labs.js";
+import { ask, byId, fillList, setText } from "./page.js";
+import { asAdvised, asChanged, comingDraw, hasTyping, moveTo, openStay, question, recordedDraw, takeDraw } from "./stay.js";
+import { describe, showWard } from "./ward.js";
 
-// `record` is the stay as it was recorded, and `taken` its draws so far as the user took them. Each of those, and
-// the `coming` one, has the user's `choices` and `typed` results by lab.
-let state, shown, upload;
-let queue = Promise.resolve(), waiting = 0;
+// All that the page shows. `source` is a synthetic stay's {example} or an upload's {file}, and `open` is the index into
+// `stays` of the patient on show, or null for a ward's list. `summaries` has that list as it was uploaded.
+// Only `go` replaces the view.
+let view = { setting: byId("setting").value, dates: byId("dates").value, source: {}, stays: [], open: null };
+let reply; // the server's reply for `view`
+let undatedFile; // an upload that waits for a choice under Dates
+let queue = Promise.resolve(), waiting = 0, edits = 0;
 
-const untouched = () => ({ choices: {}, typed: {} });
-const decision = (draw, lab) => draw.choices[lab] ?? draw.advised?.[lab] ?? "check";
-const overruled = (draw) => Object.keys(draw.advised ?? {}).filter((lab) => decision(draw, lab) !== draw.advised[lab]);
+const stayOf = ({ stays, open }) => stays[open];
+const withStay = (stay) => ({ ...view, stays: view.stays.with(view.open, stay) });
+const drawOf = (view) => stayOf(view) && comingDraw(stayOf(view));
 
-/** What a draw reveals: a typed result in place of the recorded one, and nothing of an omitted lab. */
-function revealed(draw, recorded) {
-  const omitted = (lab) => decision(draw, lab) === "omit";
-  const typed = Object.entries(draw.typed).filter(([lab, text]) => text.trim() && !omitted(lab));
-  const replaced = new Set(typed.map(([lab]) => lab));
-  const kept = (recorded?.results ?? []).filter(([, lab]) => !omitted(lab) && !replaced.has(lab));
-  const ordered = Object.keys(draw.advised ?? {}).map((lab) => [draw.seconds, lab, null, ""]);
-  return { results: [...ordered, ...kept], typed: typed.map((entry) => [draw.seconds, ...entry]) };
-}
+// Moving from one view to the next.
 
-function advise({ record, taken, coming }) {
-  const seen = taken.map((draw, at) => revealed(draw, record.draws[at]));
-  const next = record.draws[taken.length];
-  return ask("/api/advice", {
-    ...record.patient,
-    setting: byId("setting").value,
-    results: seen.flatMap((draw) => draw.results),
-    typed: seen.flatMap((draw) => draw.typed),
-    at: next?.seconds ?? coming.at ?? null,
-    labs: next?.labs ?? null,
-  });
-}
-
-/** The advice if the user had followed that of the last draw, where they did not. */
-function adviseAsFollowed(now) {
-  const last = now.taken.at(-1);
-  const followed = { ...now, taken: now.taken.with(-1, { ...last, choices: {} }) };
-  return overruled(last).length ? advise(followed) : undefined;
-}
-
-/** Moves to the state that `change` gives, one change at a time. After an error the page stays as it was. */
+/** Moves to the view that `change` gives, one change at a time. After an error the page stays as it was. */
 function go(change) {
-  waiting += 1;
-  byId("stay").ariaBusy = true;
+  byId("main").ariaBusy = ++waiting > 0;
   queue = queue.then(async () => {
+    const editsBefore = edits;
     try {
       const next = await change();
-      const [advice, followed] = await Promise.all([advise(next), adviseAsFollowed(next)]);
-      const advised = advice.labs.filter((lab) => lab.advice).map((lab) => [lab.lab, lab.advice.action]);
-      state = { ...next, coming: { ...next.coming, seconds: advice.seconds, advised: Object.fromEntries(advised) } };
-      shown = advice;
-      showError();
-      render(followed);
+      const answer = await replyFor(next);
+      if (edits !== editsBefore && drawOf(next) !== drawOf(view)) {
+        throw new Error("You changed an entry meanwhile, so the page has stayed here. Try again.");
+      }
+      [view, reply] = [next, answer];
+      byId("error").textContent = "";
+      show();
     } catch (error) {
-      showError(error);
+      byId("error").textContent = error.message;
     }
-    byId("stay").ariaBusy = --waiting > 0;
+    if (--waiting === 0) showMenus();
+    byId("main").ariaBusy = waiting > 0;
   });
+  return queue;
 }
 
-function render(followed) {
-  const { record, taken } = state, { sex, age } = record.patient, recorded = taken.length < record.draws.length;
-  const place = recorded ? `draw ${taken.length + 1} of ${record.draws.length}` : "beyond the record: type each result";
-  const gap = Number(shown.hours_after.toFixed(1));
-  byId("when").textContent = `Next draw: ${shown.time}, ${gap} h after the last`;
-  byId("who").textContent = [record.name, sex === "unknown" ? "sex unknown" : sex, age === null ? "age unknown" : age < 0 ? "age unclear" : `${Number(age.toFixed(1))} years`, place].join(" · ");
-  byId("promise").textContent = shown.promise;
-  byId("promise").classList.toggle("withheld", shown.withheld);
-  byId("span").textContent = `from ${shown.labs[0].history[0].time}`;
-  byId("later").hidden = recorded;
-  byId("at").value = shown.time;
-  byId("back").disabled = taken.length < 2;
-  const notes = [...record.notes, ...shown.notes];
-  byId("notes").replaceChildren(...notes.map((textContent) => Object.assign(document.createElement("li"), { textContent })));
-  byId("labs").replaceChildren(...shown.labs.map((lab, at) => labRow(lab, followed?.labs[at].advice, recorded)));
-  showDecisions();
-  sessionStorage.patient = JSON.stringify({ name: record.name, means: shown.means });
-}
+const advise = ({ setting, dates }, stay) => ask("/api/advice", { setting, dates, ...question(stay) });
 
-function labRow(shownLab, followed, recorded) {
-  const { lab, unit, normal, last, advice } = shownLab;
-  const row = byId("row").content.firstElementChild.cloneNode(true);
-  const texts = { lab, normal: `${normal.join("–")} ${unit}`, last: last?.value ?? "–", reason: "not ordered at this draw" };
-  if (advice) {
-    const [low, value, high, abnormal, critical] = advice.written;
-    Object.assign(texts, { value, abnormal, critical, interval: `${low}–${high}`, action: advice.action, reason: advice.reason });
-    if (followed && followed.action !== advice.action) texts.changed = `“${followed.action}” had you not overruled`;
+async function replyFor(next) {
+  const stay = stayOf(next);
+  if (!stay) {
+    const latest = (changed, index) => (changed ? advise(next, changed) : next.summaries[index]);
+    return { patients: await Promise.all(next.stays.map(asChanged).map(latest)) };
   }
-  for (const [name, text] of Object.entries(texts)) part(row, name).textContent = text;
-  row.dataset.lab = lab;
-  row.className = advice?.action ?? "unordered";
-  part(row, "last").className = last?.state ?? "";
-  part(row, "chart").append(chart(shownLab, shown.seconds));
-  row.querySelector(".choice").ariaLabel = `Decision for ${lab}`;
-  const hint = recorded ? (advice ? "as recorded" : "") : unit;
-  Object.assign(part(row, "result"), { value: state.coming.typed[lab] ?? "", placeholder: hint, ariaLabel: `Result of ${lab}` });
-  return row;
+  const followed = asAdvised(stay);
+  const [advice, otherwise] = await Promise.all([advise(next, stay), followed && advise(next, followed)]);
+  return { ...advice, followed: otherwise };
 }
 
-function showDecisions() {
-  const { coming } = state, ordered = Object.keys(coming.advised), against = overruled(coming);
-  for (const row of byId("labs").rows) {
-    const { lab } = row.dataset;
-    for (const button of row.querySelectorAll("button")) button.ariaPressed = button.value === decision(coming, lab);
-    part(row, "overruled").textContent = against.includes(lab) ? "overruled" : "";
-    part(row, "result").value = coming.typed[lab] ?? "";
-  }
-  const omitted = ordered.filter((lab) => decision(coming, lab) === "omit").length;
-  byId("tally").textContent = `Check ${ordered.length - omitted}, omit ${omitted}`;
+/** Takes the coming draw, unless the server refuses one of its entries. */
+async function takeComingDraw() {
+  const advice = await advise(view, stayOf(view));
+  return Object.keys(advice.refusals).length ? view : withStay(takeDraw(stayOf(view), advice));
 }
 
-/** A synthetic stay starts at its second draw, and an upload after its last. */
-function opened(record, name, draws) {
-  const taken = record.draws.slice(0, draws).map(({ seconds }) => ({ ...untouched(), seconds }));
-  return { record: { ...record, name }, taken, coming: untouched() };
+const mayDiscard = () => !view.stays.some(hasTyping) || confirm("This discards what you have typed. Go on?");
+
+/** A synthetic stay starts at its second draw. */
+async function openExample(example) {
+  if (!mayDiscard()) return view;
+  const record = await ask(`/api/synthetic/${example}`);
+  const stay = openStay(`Synthetic stay ${Number(example) + 1}`, record, { position: 1, isReal: false });
+  undatedFile = undefined;
+  return { ...view, source: { example }, stays: [stay], open: 0 };
 }
 
-async function openExample() {
-  const position = Number(byId("example").value);
-  upload = undefined;
-  return opened(await ask(`/api/synthetic/${position}`), `Synthetic stay ${position + 1}`, 1);
+/** An upload starts after each patient's last draw. One that reads as the open one does keeps what was typed. */
+async function openUpload(file, { dates, setting }) {
+  undatedFile = undefined;
+  const query = new URLSearchParams({ name: file.name, dates, setting });
+  const { records, summaries } = await ask(`/api/table?${query}`, file).catch((error) => {
+    if (error.cause === "dates") undatedFile = file;
+    throw error;
+  });
+  const isUnchanged = JSON.stringify(records) === JSON.stringify(view.stays.map((stay) => stay.record));
+  if (file === view.source.file && isUnchanged) return { ...view, dates, setting, summaries };
+  if (!mayDiscard()) return view;
+  const isWard = records.length > 1;
+  const stays = records.map((record) => {
+    const name = isWard ? `Patient ${record.id}` : file.name;
+    return openStay(name, record, { position: record.draws.length, isReal: true });
+  });
+  return { dates, setting, source: { file }, stays, summaries, open: isWard ? null : 0 };
 }
 
-async function openUpload() {
+/** A copy in memory, since a browser will not read a file again once it has changed on disk. */
+async function copyOf(file) {
   const { limit, tooLarge } = byId("upload").dataset;
-  if (upload.size > limit * 2 ** 20) throw new Error(`${upload.name}: ${tooLarge}`);
-  const query = new URLSearchParams({ name: upload.name, first: byId("first").value });
-  const record = await ask(`/api/table?${query}`, upload);
-  byId("example").selectedIndex = -1;
-  return opened(record, upload.name, Infinity);
+  if (file.size > limit * 2 ** 20) throw new Error(`${file.name}: ${tooLarge}`);
+  return new File([await file.arrayBuffer()], file.name);
 }
 
-byId("example").onchange = () => go(openExample);
-byId("upload").onchange = ({ target }) => {
-  [upload] = target.files;
-  target.value = ""; // so that the same file, once corrected, can be chosen again
-  if (upload) go(openUpload);
-};
-byId("first").onchange = () => upload && go(openUpload);
-byId("setting").onchange = () => go(() => state);
-byId("at").onchange = ({ target: { value } }) => go(() => ({ ...state, coming: { ...state.coming, at: value.trim() || null } }));
-byId("forward").onclick = () => go(() => ({ ...state, taken: [...state.taken, state.coming], coming: untouched() }));
-byId("back").onclick = () =>
-  go(() => (state.taken.length < 2 ? state : { ...state, taken: state.taken.slice(0, -1), coming: state.taken.at(-1) }));
+// Showing a view.
 
+function show() {
+  const stay = stayOf(view);
+  byId("stay").hidden = byId("draw").hidden = !stay;
+  byId("ward").hidden = byId("list").hidden = Boolean(stay);
+  for (const promise of document.querySelectorAll(".promise")) promise.hidden = promise.dataset.setting !== view.setting;
+  fillList(byId("refusals"), Object.values(reply.refusals ?? {}));
+  if (stay) showStay(stay);
+  else showWard(view.source.file.name, view.stays, reply.patients);
+  tellCalculator();
+}
+
+function showStay(stay) {
+  const { name, record, position } = stay, isRecorded = Boolean(recordedDraw(stay));
+  const place = isRecorded ? `draw ${position + 1} of ${record.draws.length}` : "beyond the record: type each result";
+  byId("when").textContent = reply.heading;
+  byId("who").textContent = [name, describe(record.patient), place].join(" · ");
+  byId("verdict").textContent = reply.verdict;
+  byId("needle").dataset.action = reply.needle ? "check" : "omit";
+  byId("spared").textContent = reply.needle && reply.omitted.length ? `Omit ${reply.omitted.join(", ")}.` : "";
+  fillList(byId("alarms"), reply.alarms);
+  fillList(byId("notes"), reply.notes);
+  byId("to-ward").hidden = view.stays.length < 2;
+  byId("back").disabled = position < 2;
+  byId("later").hidden = isRecorded;
+  byId("time").placeholder = reply.time;
+  byId("time").ariaInvalid = "time" in reply.refusals;
+  setText(byId("time"), comingDraw(stay).time ?? reply.time);
+  showLabs(stay, reply, reply.followed);
+}
+
+/** Puts the menus back to what is on show, whatever the user chose and did not get. */
+function showMenus() {
+  byId("example").value = view.source.example ?? "";
+  byId("setting").value = view.setting;
+  byId("dates").value = view.dates;
+}
+
+// The calculator, in its own tab, follows the patient of the tab that opened it.
+
+const calculator = new BroadcastChannel(String(Math.random()));
+byId("calculator").hash = calculator.name;
+calculator.onmessage = tellCalculator;
+
+function tellCalculator() {
+  const stay = stayOf(view);
+  if (!stay) return calculator.postMessage(null);
+  calculator.postMessage({ id: stay.id, name: stay.name, time: reply.time, means: reply.means });
+}
+
+// What the user can do. A menu's value is read at once, since `showMenus` may have reset it by its turn.
+
+byId("example").onchange = ({ target: { value } }) => go(() => openExample(value));
+byId("upload").onchange = ({ target }) => {
+  const [file] = target.files;
+  if (file) go(async () => openUpload(await copyOf(file), view));
+  target.value = ""; // so that the same file, once corrected, can be chosen again
+};
+byId("dates").onchange = ({ target: { value: dates } }) =>
+  go(() => {
+    const file = undatedFile ?? view.source.file;
+    return file ? openUpload(file, { ...view, dates }) : { ...view, dates };
+  });
+byId("setting").onchange = ({ target: { value: setting } }) =>
+  go(() => (view.stays.length > 1 ? openUpload(view.source.file, { ...view, setting }) : { ...view, setting }));
+
+const openPatient = (open) => go(() => ({ ...view, open })).then(() => scrollTo(0, 0));
+byId("to-ward").onclick = () => openPatient(null);
+byId("patients").onclick = ({ target }) => {
+  if (target.matches("button")) openPatient(Number(target.value));
+};
+
+let isTaking = false;
+byId("forward").onclick = async ({ detail: clicks }) => {
+  if (clicks > 1 || isTaking) return; // a double click takes one draw
+  isTaking = true;
+  await go(takeComingDraw);
+  isTaking = false;
+  document.querySelector("[aria-invalid=true]")?.focus();
+};
+byId("back").onclick = () => go(() => withStay(moveTo(stayOf(view), Math.max(stayOf(view).position - 1, 1))));
+
+/** Changes the coming draw's entries in place, so that they hold whatever becomes of a request. */
+function edit(change) {
+  edits += 1;
+  change(drawOf(view));
+  showDecisions(stayOf(view), reply);
+}
+
+byId("time").oninput = ({ target }) => edit((draw) => (draw.time = target.value));
+byId("labs").oninput = ({ target }) => edit((draw) => (draw.typed[target.closest("tr").dataset.lab] = target.value));
+byId("time").onchange = byId("labs").onchange = () => go(() => view);
 byId("labs").onclick = ({ target }) => {
   if (!target.matches("button")) return;
-  const { lab } = target.closest("tr").dataset;
-  state.coming.choices[lab] = target.value;
-  if (target.value === "omit") delete state.coming.typed[lab];
-  showDecisions();
-};
-byId("labs").oninput = ({ target }) => {
-  const { lab } = target.closest("tr").dataset;
-  state.coming.typed[lab] = target.value;
-  state.coming.choices[lab] = "check";
-  showDecisions();
+  for (const lab of labsOf(target)) edit((draw) => (draw.choices[lab] = target.value));
 };
 
-go(openExample);
+addEventListener("beforeunload", (event) => {
+  if (view.stays.some(hasTyping)) event.preventDefault();
+});
+addEventListener("pagehide", () => calculator.postMessage(null));
+
+go(() => openExample("0"));

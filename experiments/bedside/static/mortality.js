@@ -1,50 +1,70 @@
-// Sliders for the published equation, filled from the patient on the advice page. The server does the arithmetic.
+// The published equation, filled from the patient on the advice page. The server reads the entries and does the sums.
 
-import { ask, byId, part, showError } from "./page.js";
+import { ask, byId, fill, fillList, part, setText } from "./page.js";
 
-const patient = JSON.parse(sessionStorage.patient ?? '{"means": {}}');
 const rows = [...document.querySelectorAll("[data-name]")];
 const rounded = (number) => Number(number.toPrecision(2)).toLocaleString("en", { maximumSignificantDigits: 2 });
-let values, asked = 0;
+let patient = null, asked = 0;
 
-async function update(edited) {
-  for (const row of rows) {
-    const { name, typical } = row.dataset, value = values[name];
-    for (const input of row.querySelectorAll("input")) if (input !== edited) input.value = value ?? typical;
-    row.classList.toggle("assumed", value === undefined);
-    part(row, "source").textContent = value === undefined ? "typical" : value === patient.means[name] ? "patient" : "you";
-  }
+async function update() {
+  const units = byId("units").value;
+  const typed = Object.fromEntries(rows.map((row) => [row.dataset.name, part(row, "typed").value]));
+  for (const row of rows) fill(row, { unit: row.dataset[units] });
   const question = ++asked;
-  byId("estimate").ariaBusy = true;
-  const estimate = await ask("/api/mortality", { values }).catch((error) => error);
+  byId("main").ariaBusy = true;
+  const failed = (error) => ({ inputs: {}, refusals: { request: error.message } });
+  const reply = await ask("/api/mortality", { means: patient?.means ?? {}, typed, units }).catch(failed);
   if (question !== asked) return;
-  const failed = estimate instanceof Error;
-  showError(failed ? estimate : undefined);
-  if (failed) for (const id of ["risk", "odds", "level"]) byId(id).textContent = "–";
-  else show(estimate);
-  for (const item of byId("levels").children) item.ariaCurrent = item.dataset.level === estimate.level;
-  byId("estimate").ariaBusy = false;
+  for (const row of rows) showInput(row, reply.inputs[row.dataset.name], row.dataset.name in reply.refusals);
+  fillList(byId("refusals"), Object.values(reply.refusals));
+  showEstimate(reply.estimate);
+  byId("main").ariaBusy = false;
 }
 
-function show({ risk, odds, level, assumed, contributions }) {
-  byId("risk").textContent = risk < 0.001 ? "<0.1%" : risk > 0.999 ? ">99.9%" : `${(100 * risk).toFixed(1)}%`;
-  byId("odds").textContent = risk < 0.001 ? "<0.001" : risk > 0.999 ? ">1,000" : rounded(odds);
-  byId("level").textContent = level;
-  byId("assumed").textContent = assumed.length ? `Taken as typical: ${assumed.length} of ${rows.length} inputs.` : "";
-  for (const row of rows) part(row, "factor").textContent = `× ${rounded(Math.exp(contributions[row.dataset.name]))}`;
+/** `input` is what the equation took, and is undefined if the entry was refused. */
+function showInput(row, input, isRefused) {
+  fill(row, { used: input?.written, source: input?.source, factor: input && `× ${rounded(input.odds_factor)}` });
+  row.classList.toggle("assumed", input?.source === "typical");
+  part(row, "typed").ariaInvalid = isRefused;
+  if (input) part(row, "slider").value = input.value;
+}
+
+/** There is no estimate while any entry is refused. */
+function showEstimate(estimate) {
+  for (const item of byId("levels").children) item.ariaCurrent = item.dataset.level === estimate?.level;
+  for (const name of ["risk", "odds", "level"]) byId(name).textContent = estimate?.[name] ?? "–";
+  byId("assumed").textContent = estimate?.assumed ? `Taken as typical: ${estimate.assumed} of ${rows.length} inputs.` : "";
+}
+
+function clearTyped() {
+  for (const row of rows) setText(part(row, "typed"), "");
+}
+
+/** What was typed for one patient must never count for the next. */
+function follow(next) {
+  if (next?.id !== patient?.id) clearTyped();
+  patient = next;
+  byId("filled").textContent = patient
+    ? `Filled from: ${patient.name}, before ${patient.time}. It follows the advice page.`
+    : "No patient is open, so every input starts at the paper's mean.";
+  update();
 }
 
 for (const row of rows) {
-  row.oninput = ({ target }) => {
-    values[row.dataset.name] = target.value === "" ? undefined : target.valueAsNumber;
-    update(target);
+  part(row, "typed").oninput = update;
+  part(row, "slider").oninput = ({ target }) => {
+    setText(part(row, "typed"), `${target.value} ${row.dataset.conventional}`);
+    update();
   };
 }
+byId("units").onchange = update;
 byId("reset").onclick = () => {
-  values = { ...patient.means };
+  clearTyped();
   update();
 };
-byId("filled").textContent = patient.name
-  ? `Filled from the results seen so far in: ${patient.name}.`
-  : "No patient is open, so every input starts at the paper's mean.";
-byId("reset").click();
+
+// The link from the advice page names the channel on which that tab tells of its patient.
+const advicePage = new BroadcastChannel(location.hash.slice(1));
+advicePage.onmessage = ({ data }) => follow(data);
+advicePage.postMessage("Who is open?");
+follow(null);
