@@ -78,7 +78,7 @@ def draw_curve(
         low, high = (run.curve(contest, metric + end, reductions, table) for end in ("_low", "_high"))
         axes.fill_between(x, low, high, color=style.color, alpha=0.13, linewidth=0)
     axes.set_xlim((1 - reach, 1) if checked else (0, reach))
-    label_axis(axes.xaxis, "reduction", "Tests checked" if checked else "", ticks)
+    label_axis(axes.xaxis, run.config.target_metric, "Tests checked" if checked else "", ticks)
     label_axis(axes.yaxis, metric)
 
 

@@ -1,15 +1,16 @@
 """The paper's claims, each with what the run measured and a verdict that follows from it."""
 
-from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from collections.abc import Mapping, Sequence
+from math import isnan
+from typing import Literal, NamedTuple, get_args
 
-import numpy as np
 import pandas as pd
 
 from ...common.wording import listed
-from .formatting import NAMES, difference, estimate, formatted
+from .formatting import NAMES, difference, formatted, percent
+from .pairing import Direction, PairedComparison, paired
 from .published import LITTLE, MOST_OMITTED
-from .run_tables import PAPER, Contest, Direction, PairedComparison, RunTables, with_error_bounds
+from .run_tables import PAPER, Contest, RunTables
 
 Verdict = Literal["held", "partly held", "failed", "unclear", "not tested"]
 Pairs = Sequence[tuple[Contest, Contest]]
@@ -17,13 +18,16 @@ LABS_ONLY = Contest("lstm-labs")
 GREEDY = (Contest("lstm-labs", "greedy-predicted"), Contest("lstm-labs", "greedy-last"))
 RANDOM, FLIPPED, ADDED_BACK = (Contest("lstm", policy) for policy in ("random", "flipped", "added-back"))
 _FAR = 2
+_GREEDY_REDUCTIONS = (0.1, 0.2, 0.3, 0.4, 0.5)
+_MARGIN = f"{100 * LITTLE:g} points"
 
 
 class Judgement(NamedTuple):
-    """The verdict on one claim, and the sentences that say what was measured."""
+    """The verdict on one claim, the figures and intervals that decide it, and what they had to show."""
 
     verdict: Verdict
     measured: str
+    holds_if: str = ""
 
 
 _ABSENT = Judgement("not tested", "The run lacks a model or policy that this needs, or it omitted nothing.")
@@ -44,13 +48,26 @@ def judge_claims(run: RunTables) -> dict[str, Judgement]:
         ),
         "the best model beats self-feeding on abnormality": _fewer_errors(self_feeding, run),
         "random omission is far worse": _random(run),
-        "adding checks back does no harm": _perturbed(ADDED_BACK, run),
-        "flipping decisions does harm": _perturbed(FLIPPED, run),
+        "adding checks back does no harm": _no_harm([(ADDED_BACK, PAPER)], run),
+        "flipping decisions does harm": _fewer_errors([(PAPER, FLIPPED)], run),
         "haemoglobin, platelets and magnesium are omitted most": _most_omitted(run),
         "time gaps and demographics help": _fewer_errors(_variants(("lstm", "lstm-labs")), run),
-        "corruption of 15% or 25% does about as well as 5%": _little(more_corruption, run, both_ways=True),
+        "corruption of 15% or 25% does about as well as 5%": _within(more_corruption, run, -LITTLE, LITTLE),
         "a learning rate of 1e-4 beats 5e-3": _fewer_errors(learning_rates, run),
     }
+
+
+def count_verdicts(claims: Mapping[str, Judgement]) -> str:
+    """Sum the verdicts up in a sentence, such as "Of the paper's 11 claims, 9 held and 2 failed."."""
+    verdicts = [judgement.verdict for judgement in claims.values()]
+    counts = []
+    for verdict in get_args(Verdict):
+        count = verdicts.count(verdict)
+        if count and verdict in ("unclear", "not tested"):
+            counts.append(f"{count} {'is' if count == 1 else 'are'} {verdict}")
+        elif count:
+            counts.append(f"{count} {verdict}")
+    return f"Of the paper's {len(claims)} claims, {listed(counts)}."
 
 
 def _variants(*pairs: tuple[str, str]) -> Pairs:
@@ -65,107 +82,95 @@ def _verdict(directions: Sequence[Direction]) -> Verdict:
     return "failed" if "worse" in directions else "unclear"
 
 
-def _compared(
-    run: RunTables, pairs: Pairs, metric: str = "wrong_calls"
-) -> tuple[list[PairedComparison], str]:
-    """Compare each pair, and say what was measured. There are no comparisons unless the run has them all."""
-    contests = dict.fromkeys(contest for pair in pairs for contest in pair)
-    if not all(contest in run.omitting for contest in contests):
-        return [], ""
+def _has_all(run: RunTables, pairs: Pairs) -> bool:
+    return all(contest in run.omitting for pair in pairs for contest in pair)
 
-    def described(contest: Contest, value: float) -> str:
-        name = contest.predictor if contest.policy == PAPER.policy else contest.policy
-        return f"{name} {formatted(value, places=2)}"
 
-    compared = [run.paired(ours, theirs, metric) for ours, theirs in pairs]
-    parts = (
-        f"{described(ours, each.ours)} against {described(theirs, each.theirs)}, "
-        f"a difference of {difference(each.row)}"
-        for (ours, theirs), each in zip(pairs, compared, strict=True)
+def _in_words(pair: tuple[Contest, Contest], compared: PairedComparison) -> str:
+    """Write one comparison of an error rate, with the reduction that it was made at."""
+    ours, theirs = (each.predictor if each.policy == PAPER.policy else each.policy for each in pair)
+    if isnan(compared.ours - compared.theirs):
+        return f"{ours} and {theirs} cannot be compared at equal reduction"
+    return (
+        f"at {percent(compared.reduction)} omitted, {ours} {formatted(compared.ours, places=2)} against "
+        f"{theirs} {formatted(compared.theirs, places=2)}, a difference of "
+        f"{difference(compared.difference, 'wrong_calls')}"
     )
-    return compared, run.with_shortfall(f"{NAMES[metric].capitalize()}: {'; '.join(parts)}.", contests)
+
+
+def _wrong_calls(run: RunTables, pairs: Pairs) -> tuple[list[PairedComparison], str]:
+    """Compare each pair's wrong calls at equal reduction, and say what was measured."""
+    compared = [paired(run, *pair, "wrong_calls") for pair in pairs]
+    return compared, f"Wrong calls: {'; '.join(map(_in_words, pairs, compared))}."
 
 
 def _fewer_errors(pairs: Pairs, run: RunTables) -> Judgement:
-    compared, text = _compared(run, pairs)
-    return Judgement(_verdict([each.direction for each in compared]), text) if compared else _ABSENT
+    if not _has_all(run, pairs):
+        return _ABSENT
+    compared, text = _wrong_calls(run, pairs)
+    return Judgement(_verdict([each.direction for each in compared]), text, "each interval is below 0")
 
 
-def _little(pairs: Pairs, run: RunTables, both_ways: bool = False) -> Judgement:
-    """Judge that the first of each pair gains little on the second, and with `both_ways` loses little."""
-    compared, text = _compared(run, pairs)
-    most = LITTLE if both_ways else np.inf
+def _within(pairs: Pairs, run: RunTables, least: float, most: float) -> Judgement:
+    """Judge that each pair's difference in wrong calls lies between `least` and `most`, which are margins."""
+    if not _has_all(run, pairs):
+        return _ABSENT
+    compared, text = _wrong_calls(run, pairs)
     directions: list[Direction] = []
-    for pair, each in zip(pairs, compared, strict=False):
-        low, high = each.row["difference_low"], each.row["difference_high"]
-        if run.too_few or run.shortfall(pair):
+    for _, low, high in (each.difference for each in compared):
+        if run.too_few:
             directions.append("unclear")
-        elif low > -LITTLE and high < most:
+        elif least < low and high < most:
             directions.append("better")
         else:
-            directions.append("worse" if high < -LITTLE or low > most else "unclear")
-    return Judgement(_verdict(directions), text) if compared else _ABSENT
+            directions.append("worse" if high < least or low > most else "unclear")
+    sides = {f"above -{_MARGIN}": least > -1, f"below +{_MARGIN}": most < 1}
+    needed = listed(side for side, applies in sides.items() if applies)
+    return Judgement(_verdict(directions), text, f"each interval is {needed}")
+
+
+def _no_harm(pairs: Pairs, run: RunTables) -> Judgement:
+    return _within(pairs, run, -1, LITTLE)
 
 
 def _vitals(pairs: Pairs, run: RunTables) -> Judgement:
     recorded = run.tables["cohort"]["has_vitals"].to_numpy().any()
-    return _little(pairs, run) if recorded else Judgement("not tested", "The data has no vitals.")
+    return _within(pairs, run, -LITTLE, 1) if recorded else Judgement("not tested", "The data has no vitals.")
 
 
 def _greedy(run: RunTables) -> Judgement:
-    compared, text = _compared(run, [(LABS_ONLY, rival) for rival in GREEDY], "transitions_missed")
-    if not compared:
+    """Judge along the curves, at each reduction against the baseline that is the harder to beat there."""
+    pairs = [(LABS_ONLY, rival) for rival in GREEDY]
+    if not _has_all(run, pairs):
         return _ABSENT
-    reductions = np.arange(1, 12) / 20
-    ours, *rivals = (run.curve(each, "transitions_missed", reductions) for each in (LABS_ONLY, *GREEDY))
-    ahead = ours < np.min(rivals, axis=0)
-    least = run.curve(LABS_ONLY, "transitions_missed_low", reductions)
-    behind = any((least > run.curve(each, "transitions_missed_high", reductions)).any() for each in GREEDY)
-    directions: list[Direction] = [each.direction for each in compared]
-    if not ahead.all():
-        directions.append("worse" if behind else "unclear")
-    text += f" Its curve is ahead of both at {ahead.sum()} of {len(ahead)} points from 45% to 95% checked"
-    if ahead.any() and not ahead.all():
-        text += f", and not at {listed(f'{1 - share:.0%}' for share in reductions[~ahead][::-1])}"
-    return Judgement(_verdict(directions), f"{text}.")
+    directions: list[Direction] = []
+    parts = []
+    for reduction in _GREEDY_REDUCTIONS:
+        both = [(pair, paired(run, *pair, "transitions_missed", reduction)) for pair in pairs]
+        pair, compared = max(both, key=lambda each: _hardness(each[1]))
+        directions.append(compared.direction)
+        parts.append(_in_words(pair, compared))
+    text = f"{NAMES['transitions_missed'].capitalize()}, against the stronger baseline: {'; '.join(parts)}."
+    return Judgement(_verdict(directions), text, "each interval is below 0")
+
+
+def _hardness(compared: PairedComparison) -> tuple[int, float]:
+    return ("better", "unclear", "worse").index(compared.direction), compared.difference.high
 
 
 def _random(run: RunTables) -> Judgement:
-    compared, text = _compared(run, [(PAPER, RANDOM)])
-    if not compared:
+    pairs = [(RANDOM, PAPER)]
+    if not _has_all(run, pairs):
         return _ABSENT
-    (pair,) = compared
-    far = "better" if pair.direction == "better" and pair.row["ratio_high"] <= 1 / _FAR else "unclear"
-    times = f" Random makes {pair.theirs / pair.ours:.1f} times as many." if pair.ours else ""
-    return Judgement(_verdict([pair.direction, far]), text + times)
-
-
-def _perturbed(contest: Contest, run: RunTables) -> Judgement:
-    """Judge a perturbed policy at one threshold: a clinician who overrules advice does not retune it."""
-    if not {PAPER, contest} <= set(run.omitting):
-        return _ABSENT
-    plain, changed = (
-        with_error_bounds(run.rows("frontier", [each])).query("reduction > 0").set_index(["seed", "setting"])
-        for each in (PAPER, contest)
-    )
-    shared = plain.loc[plain.index.isin(changed.index), "reduction"]
-    if shared.empty:
-        return _ABSENT
-    nearest = (shared - run.config.target_reduction).abs().groupby("seed").idxmin().tolist()
-    before, after = (each.loc[nearest].mean(numeric_only=True) for each in (plain, changed))
-    harm = after["wrong_calls"] - before["wrong_calls"]
-    precise = after["wrong_calls_high"] - after["wrong_calls"] < LITTLE
-    verdict: Verdict = "unclear"
-    if after["wrong_calls_low"] > before["wrong_calls_high"]:
-        verdict = "held" if contest == FLIPPED else "failed"
-    elif precise and harm < LITTLE:
-        verdict = "failed" if contest == FLIPPED else "held"
-    return Judgement(
-        verdict,
-        f"Wrong calls at the same threshold: {estimate(after, 'wrong_calls', 2)} with "
-        f"{formatted(after['reduction'])} omitted, against {estimate(before, 'wrong_calls', 2)} with "
-        f"{formatted(before['reduction'])} unperturbed.",
-    )
+    (compared,), text = _wrong_calls(run, pairs)
+    times, low, high = compared.ratio
+    if not isnan(low):
+        bounds = f"at least {low:.1f}" if isnan(high) else f"{low:.1f} to {high:.1f}"
+        text += f" That is {times:.1f} times as many ({bounds})."
+    verdict: Verdict = "failed" if compared.direction == "better" else "unclear"
+    if compared.direction == "worse":
+        verdict = "held" if low >= _FAR else "partly held"
+    return Judgement(verdict, text, f"random makes clearly at least {_FAR} times as many")
 
 
 def by_lab(run: RunTables) -> pd.DataFrame:
@@ -182,15 +187,24 @@ def _most_omitted(run: RunTables) -> Judgement:
     if {"lab", "every row"} & set(run.tables["withheld"].query("table == 'subgroups'")["part"]):
         return Judgement("not tested", "Some labs were measured in too few patients to be shown.")
     labs = by_lab(run)
-    names, top = labs["lab"].replace("Hct", "Hgb").tolist(), labs.head(len(MOST_OMITTED)).to_dict("records")
-    if absent := [lab for lab in MOST_OMITTED if lab not in names]:
+    counts = {
+        row["lab"]: [row["results"] * row[f"reduction{end}"] for end in ("", "_low", "_high")]
+        for row in labs.to_dict("records")
+    }
+    claimed = ["Hct" if lab == "Hgb" and lab not in counts else lab for lab in MOST_OMITTED]
+    if absent := [lab for lab, name in zip(MOST_OMITTED, claimed, strict=True) if name not in counts]:
         return Judgement("not tested", f"The data has no {listed(absent)}.")
-    places = {lab: names.index(lab) + 1 for lab in MOST_OMITTED}
-    omitted = labs["omitted_results"].to_numpy() > 0
-    directions: list[Direction] = [
-        "better" if place <= len(MOST_OMITTED) and omitted[place - 1] else "worse"
-        for place in places.values()
-    ]
-    most = listed(f"{row['lab']} ({row['omitted_results']:,} results)" for row in top)
-    ranks = listed(f"{lab} {place}" for lab, place in places.items())
-    return Judgement(_verdict(directions), f"Omitted most: {most}. Places among {len(names)} labs: {ranks}.")
+    directions: list[Direction] = []
+    for lab in claimed:
+        _, low, high = counts[lab]
+        others = [bounds for other, bounds in counts.items() if other != lab]
+        surely_ahead = sum(other_low > high for _, other_low, _ in others)
+        perhaps_ahead = sum(other_high >= low for _, _, other_high in others)
+        if surely_ahead >= len(claimed):
+            directions.append("worse")
+        else:
+            directions.append("better" if perhaps_ahead < len(claimed) else "unclear")
+    shown = [lab for place, lab in enumerate(counts) if place <= len(claimed) or lab in claimed]
+    figures = listed("{} {:,.0f} ({:,.0f} to {:,.0f})".format(lab, *counts[lab]) for lab in shown)
+    text = f"Results omitted at the target's setting, most first, of {len(counts)} labs: {figures}."
+    return Judgement(_verdict(directions), text, "each of the three is clearly among the first three")

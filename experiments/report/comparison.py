@@ -3,43 +3,63 @@
 from dataclasses import replace
 from pathlib import Path
 
+from ...common.paths import RunPaths
 from ..stored.results import StoredResults
-from . import curves, patients, published, safety
-from .answer import answer
+from . import curves, patients, published, safety, sources
+from .answer import among_rivals, answer, warnings
 from .audit import audit_section
 from .claims import judge_claims
+from .committee import committee
 from .export import export_section
 from .leaderboards import differences, leaderboards
-from .page import Section, write_report
-from .paper import claims_in_words, paper_sections
+from .methods import methods
+from .page import Caution, Section, write_report
+from .paper import paper_answer, paper_sections
+from .rules_file import write_rules
 from .run_tables import Contest, RunTables
 from .savings import savings
 
-_TITLES = {"reduction": "Which lab tests could have been left out?", "paper": "Do the paper's claims hold?"}
+_TITLES = {
+    "reduction": "Which lab tests could have been left out?",
+    "paper": "Do the paper's claims hold?",
+    "stewardship": "Which orders could stop, and what would be missed?",
+}
 
 
 def write_comparison(results: StoredResults, folder: Path) -> None:
-    """Write `report.html`, with its `tables/` and `figures/`, into `folder`."""
-    run = RunTables(results)
-    write_report(folder, _TITLES[run.config.study], sections(run), run.synthetic)
+    """Write `report.html`, with its `tables/` and `figures/`, into `folder`.
+
+    A stewardship study also gets the committee's page on its own, and its rules as a config.
+    """
+    run, paths = RunTables(results), RunPaths(folder)
+    for_committee = run.config.study == "stewardship"
+    first_alone = paths.committee if for_committee else None
+    write_report(folder, _TITLES[run.config.study], sections(run), run.synthetic, first_alone)
+    if for_committee:
+        write_rules(run, paths.rules)
 
 
 def sections(run: RunTables) -> list[Section]:
     """Make the report's sections in order, without those that do not apply to the run."""
-    opening_points = patients.shift_in_words(run)
     on_the_paper, published_flow = [], []
     if run.config.study == "paper":
         claims = judge_claims(run)
-        opening_points += claims_in_words(run, claims)
+        first = [paper_answer(run, claims)]
         on_the_paper, published_flow = paper_sections(run, claims), [published.FLOW]
+    elif run.config.study == "stewardship":
+        page = committee(run)
+        first = [replace(page, blocks=[*map(Caution, warnings(run)), *page.blocks]), among_rivals(run)]
+    else:
+        first = [answer(run, patients.shift_in_words(run))]
 
     def at_target(section: Section | None, contests: list[Contest]) -> Section | None:
         """Close a section of figures at the target by naming those of its contests that fell short."""
         return section and replace(section, blocks=[*section.blocks, *run.shortfall(contests)])
 
     every = [
-        answer(run, opening_points),
+        *first,
         at_target(patients.shift(run), run.omitting),
+        at_target(sources.by_source(run), run.featured),
         *on_the_paper,
         leaderboards(run),
         None if on_the_paper else curves.trade_offs(run),
@@ -48,12 +68,14 @@ def sections(run: RunTables) -> list[Section]:
         safety.stated_risk(run),
         at_target(safety.hidden_criticals(run), run.omitting),
         at_target(safety.calibration(run), run.featured),
+        sources.forecast_fit(run),
         at_target(patients.subgroups(run), run.featured),
         at_target(savings(run), run.omitting),
         at_target(_audit(run), run.omitting),
         curves.learning(run),
         patients.cohort(run, published_flow),
         export_section(run.tables.get("export")),
+        methods(run),
     ]
     return [section for section in every if section]
 

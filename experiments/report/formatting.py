@@ -1,6 +1,6 @@
 """Figures and lists, as they read in a sentence."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from math import isnan
 from typing import Any
 
@@ -13,6 +13,7 @@ NAMES = {
     "important_hidden": "important results hidden",
     "value_error": "value error",
     "cost_avoided": "cost avoided",
+    "panels_avoided": "panels avoided",
     "draws_avoided": "draws avoided",
     "needles_avoided": "needles avoided",
     "mean_return": "return per stay",
@@ -40,8 +41,13 @@ def estimate(row: Mapping[Any, Any], metric: str, places: int = 1) -> str:
     return value if isnan(row[f"{metric}_low"]) else f"{value} ({low} to {high})"
 
 
-def difference(row: Mapping[Any, Any]) -> str:
-    """Write what follows "a difference of", for a row of the differences table."""
-    scale, unit = (100, " points") if is_share(row["metric"]) else (1, "")
-    value, low, high = (f"{scale * row[f'difference{end}']:+z.2f}" for end in ("", "_low", "_high"))
-    return "unknown size" if isnan(row["difference_low"]) else f"{value}{unit} ({low} to {high})"
+def difference(gap: Sequence[float], metric: str) -> str:
+    """Write what follows "a difference of", from a difference in a metric and the ends of its interval."""
+    scale, unit = (100, " points") if is_share(metric) else (1, "")
+    value, low, high = (f"{scale * figure:+z.2f}" for figure in gap)
+    return "unknown size" if isnan(gap[1]) else f"{value}{unit} ({low} to {high})"
+
+
+def percent(share: float) -> str:
+    """Write a share with a decimal only if it has one, such as "20%" or "17.5%"."""
+    return f"{round(100 * share, 1):g}%"

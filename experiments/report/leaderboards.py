@@ -6,7 +6,10 @@ from ...agents.guards import Guards
 from ...common.wording import listed
 from .charts import DotSeries, dot_chart
 from .page import Block, Chart, Section, Table
+from .pairing import common_reduction, paired, paired_returns
+from .plot_styles import PlotStyle
 from .run_tables import ERRORS, SHARES, RunTables, bounded, contests_of
+from .style import BLUE
 
 # The reward pays for draws avoided, so they stand beside the best return.
 _PANEL_METRICS = {
@@ -37,8 +40,12 @@ def leaderboards(run: RunTables) -> Section:
         rules.append(f"A guarded policy always checks a lab that {listed(guarded_labs, 'or')}.")
     if any(map(run.sees_results, run.contests)):
         rules.append("A policy that sees the results before it decides is not ranked.")
+    rules.append(
+        "Each policy has its own count of sharp changes and important results, since a change is measured "
+        "from the last value that it saw."
+    )
     boards = [
-        _board(run, "reduction", f"Tuned to omit {run.target} of the tests"),
+        _board(run, "reduction", f"Tuned to omit {run.target} of {run.counted}"),
         _board(run, "return", "Tuned for the best return"),
     ]
     return Section("Leaderboards", [" ".join(rules), *boards])
@@ -68,7 +75,7 @@ def _board(run: RunTables, tuned_for: str, caption: str) -> Table:
     order = {"swept": True, "best": False, "predictor": True, "ceiling": True, "mean_return": False}
     board = board.sort_values(list(order), ascending=list(order.values()))
     last = _PANEL_METRICS[tuned_for] if run.config.actions == "panels" else ("value_error",)
-    marks = ["target_reached"] if tuned_for == "reduction" else []
+    marks = [*bounded(run.config.target_metric), "target_reached"] if tuned_for == "reduction" else []
     shown = run.marked(
         board, ["rank", *bounded("mean_return", "reduction"), *marks, *bounded(*ERRORS, *last)]
     )
@@ -83,7 +90,7 @@ def _board(run: RunTables, tuned_for: str, caption: str) -> Table:
 def differences(run: RunTables) -> Section | None:
     """Make the section that compares each policy with the first, and each agent with its rivals."""
     blocks = [*_errors(run), *_returns(run)]
-    introduction = "Both sides of a difference are measured on the same resampled patients."
+    introduction = "Both sides of a difference are measured on the same patients."
     return Section("Paired differences", [introduction, *blocks]) if blocks else None
 
 
@@ -92,18 +99,20 @@ def _errors(run: RunTables) -> list[Block]:
     others = [contest for contest in run.omitting if contest != reference]
     if not others or reference not in run.omitting:
         return []
-    metrics, rows = ("reduction", *ERRORS), []
+    rows = []
     for contest in others:
-        pairs = (run.paired(contest, reference, metric).row for metric in metrics)
-        values = (pair[column] for pair in pairs for column in bounded("difference"))
-        rows.append(contest._asdict() | dict(zip(bounded(*metrics), values, strict=True)))
-    frame = pd.DataFrame(rows).assign(target_reached=list(map(run.reached_target, others)))
-    series = (DotSeries(frame.iloc[[row]], run.plot_styles[contest]) for row, contest in enumerate(others))
-    figure, _ = dot_chart([run.label(contest) for contest in others], ERRORS, series)
-    caption = f"Each policy less {reference}, in percentage points, both tuned to the target reduction."
-    caption = run.with_shortfall(caption, [reference, *others])
-    shown = run.marked(frame, ["target_reached", *bounded(*metrics)])
-    table = Table("differences", shown, caption, SHARES, dict.fromkeys(metrics, 2), "predictor", "As a table")
+        gaps = (figure for metric in ERRORS for figure in paired(run, contest, reference, metric).difference)
+        both_omit = {"both_omit": common_reduction(run, [contest, reference])}
+        rows.append(contest._asdict() | both_omit | dict(zip(bounded(*ERRORS), gaps, strict=True)))
+    frame = pd.DataFrame(rows)
+    figure, _ = dot_chart([run.label(each) for each in others], ERRORS, [DotSeries(frame, PlotStyle(BLUE))])
+    caption = (
+        f"Each policy less {reference}, in percentage points, with 95% intervals. Both omit {run.target} of "
+        f"{run.counted}, or the nearest share that both can."
+    )
+    shown = run.marked(frame, ["both_omit", *bounded(*ERRORS)])
+    shares, places = ("both_omit", *ERRORS), dict.fromkeys(ERRORS, 2)
+    table = Table("differences", shown, caption, shares, places, "predictor", "As a table")
     return [Chart("differences", figure, f"{caption} Left of zero means fewer errors."), table]
 
 
@@ -112,10 +121,11 @@ def _returns(run: RunTables) -> list[Block]:
     for agent in filter(run.is_agent, run.contests):
         for rival in run.inside(agent.predictor):
             if rival != agent and not run.sees_results(rival):
-                pair = run.paired(agent, rival, "mean_return", "return")
+                pair = paired_returns(run, agent, rival)
                 earns = run.standing(rival, "return")["mean_return_low"] > 0
                 rows.append(
-                    pair.row
+                    agent._asdict()
+                    | dict(zip(bounded("difference"), pair.difference, strict=True))
                     | {"rival": run.policy_label(rival), "return": pair.ours, "rival_return": pair.theirs}
                     | {"gain": pair.ours / pair.theirs - 1 if earns else float("nan")}
                     | {"agent_is": "not clearly different" if pair.direction == "unclear" else pair.direction}
@@ -127,4 +137,4 @@ def _returns(run: RunTables) -> list[Block]:
     shown = run.marked(frame, ["rival", "return", "rival_return", *bounded("difference"), "gain", "agent_is"])
     caption = "Each agent against each rival, all tuned for return. A gain needs a rival that clearly earns."
     decimals = {"return": 2, "rival_return": 2, "difference": 2}
-    return [Table("agents", shown, caption, ("gain",), decimals, "predictor")]
+    return [Table("agents", shown, caption, ("gain",), decimals, "predictor", named_by=("policy", "rival"))]

@@ -3,6 +3,7 @@
 from base64 import b64encode
 from collections import Counter
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,10 +18,19 @@ from .tables import render_table
 __all__ = ["Block", "Caution", "Chart", "Points", "Section", "Table", "Terms", "write_report"]
 
 
-def write_report(folder: Path, title: str, sections: Sequence[Section], synthetic: bool) -> Path:
+def write_report(
+    folder: Path, title: str, sections: Sequence[Section], synthetic: bool, first_alone: Path | None = None
+) -> Path:
     """Write `report.html`, `tables/` and `figures/` into `folder`, and return the page's path.
 
     The page holds its own copy of each file, so that it can be sent alone.
+
+    Args:
+        folder: Where to write.
+        title: The page's title.
+        sections: Its sections, in order.
+        synthetic: Whether the patients are made up, which every file then says.
+        first_alone: Where to also write the first section as a page of its own, to hand out.
     """
     paths = RunPaths(folder)
     blocks = (block for section in sections for block in section.blocks)
@@ -39,13 +49,12 @@ def write_report(folder: Path, title: str, sections: Sequence[Section], syntheti
         return {"kind": type(block).__name__, "block": block}
 
     templates = jinja2.Environment(loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True)
-    page = templates.get_template("page.html").render(
-        title=title,
-        synthetic=synthetic,
-        sections=[(section.title, [rendered(block) for block in section.blocks]) for section in sections],
-    )
+    render = partial(templates.get_template("page.html").render, title=title, synthetic=synthetic)
+    shown = [(section.title, [rendered(block) for block in section.blocks]) for section in sections]
     folder.mkdir(parents=True, exist_ok=True)
-    paths.report.write_text(page, encoding="utf-8")
+    paths.report.write_text(render(sections=shown, handout=bool(first_alone)), encoding="utf-8")
+    if first_alone:
+        first_alone.write_text(render(sections=shown[:1], handout=True), encoding="utf-8")
     return paths.report
 
 

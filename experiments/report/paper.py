@@ -6,14 +6,16 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from ...common.wording import listed
-from . import published
-from .charts import draw_curve, label_axis
-from .claims import ADDED_BACK, FLIPPED, GREEDY, LABS_ONLY, RANDOM, Judgement, by_lab
-from .formatting import formatted
-from .page import Block, Chart, Section, Table
+from . import citations, published, recommendation
+from .answer import opening
+from .charts import DotSeries, dot_chart, draw_curve
+from .claims import ADDED_BACK, FLIPPED, GREEDY, LABS_ONLY, RANDOM, Judgement, by_lab, count_verdicts
+from .formatting import estimate, formatted, percent
+from .page import Block, Caution, Chart, Section, Table
+from .pairing import at_reduction, common_reduction
+from .plot_styles import PlotStyle
 from .run_tables import PAPER, Contest, RunTables, bounded
-from .style import BLACK, legend_below, subplots
+from .style import BLACK, GREY, legend_below, subplots
 
 Labels = Mapping[Contest, str]
 _PAPER_METRICS = ("accuracy", "transitions_checked")
@@ -34,27 +36,56 @@ _TRAININGS = {
     Contest("lstm-rate-1e-4"): "learning rate 1e-4",
     Contest("lstm-rate-5e-3"): "learning rate 5e-3",
 }
+_RATES = (
+    "Accuracy and the columns after it describe the omitted results, with an abnormal one as the positive "
+    "case. Prevalence is the share that were abnormal. Sensitivity and specificity are the shares of "
+    "abnormal and of normal ones that were called rightly, and PPV and NPV the shares of abnormal and of "
+    "normal calls that were right. AUC is the area under the ROC curve. Transition accuracy is how often it "
+    "was rightly said whether the result moved between normal and abnormal."
+)
 
 
-def claims_in_words(run: RunTables, claims: Mapping[str, Judgement]) -> list[str]:
-    """Write the answer's points on the paper: its headline figures beside ours, and the verdicts."""
+def paper_answer(run: RunTables, claims: Mapping[str, Judgement]) -> Section:
+    """Make the report's first section: the verdicts, and the paper's headline figures beside ours."""
+    sentences = [
+        *recommendation.evaluation(run),
+        count_verdicts(claims),
+        f"They were judged on {run.judged}.",
+    ]
     points = []
-    if PAPER in run.omitting:
-        ours, theirs = run.standing(PAPER), published.TABLE_3.set_index("target").loc[0.2]
-        accuracy, checked = (
-            f"{formatted(ours[rate], places=2)} (published: {theirs[rate]:.2%})" for rate in _PAPER_METRICS
-        )
-        points.append(
-            f"In the paper's terms, accuracy is {accuracy} and the share of transitions checked is "
-            f"{checked}. The published figures are from other data, all of MIMIC-III, at "
-            f"{theirs['reduction']:.2%} reduction."
-        )
     for verdict in ("held", "partly held", "failed", "unclear", "not tested"):
         if these := [claim for claim, judgement in claims.items() if judgement.verdict == verdict]:
-            points.append(
-                f"{verdict.capitalize()}, {len(these)} of {len(claims)} claims: {'; '.join(these)}."
-            )
-    return points
+            points.append(f"{verdict.capitalize()}: {'; '.join(these)}.")
+    return opening(run, " ".join(sentences), [*points, *_best_model(run)])
+
+
+def _best_model(run: RunTables) -> list[str]:
+    """Give the best model's figures in the paper's terms, and the harm that the paper does not measure."""
+    if PAPER not in run.omitting:
+        return []
+    reduction = common_reduction(run, [PAPER])
+
+    def measured(contest: Contest, metric: str, places: int) -> str:
+        row = dict(zip(bounded(metric), at_reduction(run, contest, metric, reduction), strict=True))
+        return estimate(row, metric, places)
+
+    theirs = published.TABLE_3.set_index("target").loc[0.2]
+    accuracy, checked = (measured(PAPER, metric, 2) for metric in _PAPER_METRICS)
+    hidden = (
+        f"The paper does not count hidden emergencies. At that reduction its method hides "
+        f"{measured(PAPER, 'important_hidden', 1)} of the important results"
+    )
+    if RANDOM in run.omitting:
+        hidden += f", and omitting at random hides {measured(RANDOM, 'important_hidden', 1)}"
+    return [
+        f"With {percent(reduction)} of the tests omitted, the best model ({PAPER.predictor}) has an accuracy "
+        f"of {accuracy} and checks {checked} of the transitions. The paper gives {theirs['accuracy']:.2%} "
+        f"and {theirs['transitions_checked']:.2%} at {theirs['reduction']:.2%}, from other data: all of "
+        "MIMIC-III.",
+        f"{hidden}.",
+        recommendation.advice(run),
+        *recommendation.reasons(run),
+    ]
 
 
 def paper_sections(run: RunTables, claims: Mapping[str, Judgement]) -> list[Section]:
@@ -73,15 +104,18 @@ def paper_sections(run: RunTables, claims: Mapping[str, Judgement]) -> list[Sect
 
 def _claims(run: RunTables, claims: Mapping[str, Judgement]) -> list[Block]:
     frame = pd.DataFrame({"claim": claim} | judgement._asdict() for claim, judgement in claims.items())
-    caption = run.with_shortfall(f"On {run.patients}, at a target of {run.target} omitted.", run.omitting)
+    caption = (
+        f"On {run.patients}. Both sides of each comparison omit the same share of the tests. Brackets hold "
+        "95% intervals. The last section describes each model."
+    )
     return [
-        f"The paper is {published.CITATION}.",
+        *map(Caution, recommendation.small_cohort(run)),
+        f"The paper is {citations.LAB_REDUCTION}.",
         Table("claims", frame, caption),
         "A claim holds when every comparison that it implies comes out its way, beyond a 95% interval, and "
         "partly holds when only some do. It fails when none does and one goes against it. Otherwise it is "
         f"unclear. Little and no harm mean under {100 * published.LITTLE:g} points of accuracy, the paper's "
-        "own margin. Far worse means at least twice the wrong calls. The labs omitted most are "
-        "ranked by their counts alone. A comparison at the target is unclear unless both sides reached it.",
+        "own margin. Corruption is the paper's word for hiding some results from a model while it trains.",
     ]
 
 
@@ -91,23 +125,24 @@ def _table_3(run: RunTables) -> list[Block]:
     frontier, theirs = run.rows("frontier", [PAPER]), published.TABLE_3
     rates = published.RATES
     columns = ["setting", "omitted_results", *rates[:3], "auc", *rates[3:], "important_hidden"]
-    ours = run.averaged("frontier", [PAPER], "target")
-    ours = ours.loc[ours["target"].round(3).isin(theirs["target"])]
-    both = pd.concat(
-        [ours.sort_values("target").assign(source="ours"), theirs.assign(source=published.SOURCE)]
-    )
+    with_bounds = [*columns, *_bounds([*_PAPER_METRICS, "important_hidden"])]
+    # Read off the curve, as in the claims, so that one model has one accuracy at a reduction.
+    ours = pd.DataFrame({name: run.curve(PAPER, name, theirs["target"].to_numpy()) for name in with_bounds})
+    ours = ours.dropna(subset="accuracy").round({"omitted_results": 0})
+    both = pd.concat([ours.assign(source="ours"), theirs.assign(source=published.SOURCE)])
 
     def table(name: str, frame: pd.DataFrame, caption: str, grouped: str = "", folded: str = "") -> Table:
         renamed = frame.rename(columns={"setting": "threshold", "omitted_results": "omitted"})
         shares = (*rates, "important_hidden")
-        return Table(name, renamed, caption, shares, dict.fromkeys(shares, 2) | {"auc": 4}, grouped, folded)
+        places = dict.fromkeys(shares, 2) | {"auc": 4, "omitted": 0}
+        names = ("threshold",) if folded else ("reduction",)
+        return Table(name, renamed, caption, shares, places, grouped, folded, names, {"accuracy": "accuracy"})
 
     caption = (
-        "Our thresholds omit 5, 10, 15, 20, 25, 30 and 50% on validation patients. The published rows are "
+        "Our rows are read off the model's curve where it omits exactly these shares. The published rows are "
         "from all of MIMIC-III. Compare at like reduction, since thresholds do not carry over."
     )
-    shown = both.loc[:, ["source", *columns, *_bounds([*_PAPER_METRICS, "important_hidden"])]]
-    blocks: list[Block] = [table("table_3", shown, caption, "source")]
+    blocks: list[Block] = [_RATES, table("table_3", both.loc[:, ["source", *with_bounds]], caption, "source")]
     if step := run.config.threshold_step:
         multiples = frontier["setting"].to_numpy().clip(0, 1 + step / 2) / step
         on_list = frontier["setting"].loc[(multiples > 0.5) & (np.abs(multiples - multiples.round()) < 1e-4)]
@@ -138,7 +173,7 @@ def _paper_figure(
             drawable.append((present, metric))
     if not drawable:
         return []
-    chart, plots = subplots(len(drawable), height=4)
+    chart, plots = subplots(len(drawable), height=3.2)
     for axes, (labels, metric) in zip(plots, drawable, strict=True):
         for contest, label in labels.items():
             band = len(labels) <= 3 or contest == PAPER
@@ -146,7 +181,13 @@ def _paper_figure(
         if PAPER in labels:
             _mark_published(axes, metric)
     legend_below(chart)
-    return [Chart(f"figure_{name}", chart, f"Figure {name[0]}. {caption} Bands are 95% intervals.")]
+    return [
+        Chart(
+            f"figure_{name}",
+            chart,
+            f"Figure {name[0]}. {caption} A band is the 95% interval of the line of its colour.",
+        )
+    ]
 
 
 def _mark_published(axes: Axes, metric: str) -> None:
@@ -184,19 +225,22 @@ def _perturbations(run: RunTables) -> list[Block]:
 def _overfitting(run: RunTables) -> list[Block]:
     if "train_frontier" not in run.tables or run.rows("train_frontier", [PAPER]).empty:
         return []
-    chart, plots = subplots(2, height=3.6)
+    chart, plots = subplots(2)
     for axes, metric in zip(plots, _PAPER_METRICS, strict=True):
         for table, label in (("frontier", "hold-out patients"), ("train_frontier", "training patients")):
             draw_curve(axes, run, PAPER, metric, 0.5, label=label, band=True, checked=True, table=table)
     legend_below(chart)
-    target = np.array([run.config.target_reduction])
-    train, test = (run.curve(PAPER, "accuracy", target, table)[0] for table in ("train_frontier", "frontier"))
+    reduction = common_reduction(run, [PAPER])
+    train, test = (
+        run.curve(PAPER, "accuracy", np.array([reduction]), table)[0]
+        for table in ("train_frontier", "frontier")
+    )
     accuracies = (
-        f"At {run.target} reduction, accuracy is {formatted(train, places=2)} on the training patients and "
-        f"{formatted(test, places=2)} on the hold-out ones."
+        f"With {percent(reduction)} omitted, accuracy is {formatted(train, places=2)} on the training "
+        f"patients and {formatted(test, places=2)} on the hold-out ones, which are the test patients."
     )
     return [
-        *(run.shortfall([PAPER]) or [accuracies]),
+        accuracies,
         Chart("train_and_hold_out", chart, "The best model. Bands are 95% intervals."),
     ]
 
@@ -205,16 +249,15 @@ def _labs(run: RunTables) -> list[Block]:
     if PAPER not in run.omitting or run.rows("subgroups", [PAPER]).query("by == 'lab'").empty:
         return []
     labs = by_lab(run).merge(run.tables["labs"].loc[:, ["lab", "unit"]].drop_duplicates())
-    chart, (axes,) = subplots(height=3)
-    bars = axes.bar(labs["lab"], labs["reduction"], color=run.plot_styles[PAPER].color, width=0.65)
-    axes.vlines(labs["lab"], labs["reduction_low"], labs["reduction_high"], BLACK, linewidth=1)
-    for bar, lab in zip(bars, labs["lab"], strict=True):
-        bar.set_alpha(1 if lab in published.MOST_OMITTED else 0.45)
-    axes.grid(False, axis="x")
-    label_axis(axes.yaxis, "reduction", "Share of the lab's tests omitted")
+    is_named = labs["lab"].isin(published.MOST_OMITTED)
+    series = [
+        DotSeries(labs.loc[is_named], run.plot_styles[PAPER], "omitted most in the paper"),
+        DotSeries(labs.loc[~is_named], PlotStyle(GREY), "other labs"),
+    ]
+    chart, _ = dot_chart(labs["lab"].tolist(), ("reduction", "wrong_calls", "important_hidden"), series)
+    legend_below(chart)
     chart_caption = (
-        "The best model at the target reduction, in order of the number omitted. The paper names "
-        f"{listed(published.MOST_OMITTED)}, which are drawn darker."
+        "The best model at the target's setting, in order of the number omitted, with 95% intervals."
     )
     shares = ("reduction", "wrong_calls", "important_hidden")
     shown = labs.loc[:, ["lab", "results", "omitted_results", *bounded(*shares, "absolute_bias"), "unit"]]

@@ -9,8 +9,9 @@ from ..evaluation.suppression import FEWEST_PATIENTS
 from .charts import DotSeries, dot_chart
 from .formatting import NAMES, formatted
 from .page import Block, Chart, Section, Table
+from .plot_styles import PlotStyle
 from .run_tables import ERRORS, SHARES, RunTables, bounded, contests_of
-from .style import GREY, legend_below
+from .style import BLUE, GREY, legend_below
 
 _GROUPINGS = ("lab", "since last result", "place", "sex", "age", "race")
 _RATES = ("reduction", "wrong_calls", "important_hidden", "new_criticals_hidden", "changes_hidden")
@@ -36,6 +37,8 @@ def subgroups(run: RunTables) -> Section | None:
     if not run.omitting or run.rows("subgroups", run.featured).empty:
         return None
     means = run.averaged("subgroups", run.featured, "by", "group")
+    # The sources have a section of their own.
+    means = means.loc[means["by"] != "source"]
     means = means.iloc[means["by"].map(_GROUPINGS.index).argsort(kind="stable")]
     means.index, names = pd.factorize(means["by"] + ": " + means["group"])
     spread = 0.36 * (len(run.featured) - 1)
@@ -62,7 +65,9 @@ def subgroups(run: RunTables) -> Section | None:
             f"subtraction. That applies to {listed(withheld)}."
         )
     if unknown := [by for by in _GROUPINGS if by not in {*means["by"], *withheld}]:
-        blocks.append(f"The data does not record {listed(unknown).replace('place', 'ICU or ward')}.")
+        blocks.append(
+            f"The data does not record {listed(unknown, 'or').replace('place', 'the kind of ward')}."
+        )
     columns = [
         *("by", "group", "patients", "results", *bounded("reduction"), "omitted_results"),
         *(*bounded("wrong_calls"), "important", *bounded("important_hidden")),
@@ -85,8 +90,8 @@ def shift_in_words(run: RunTables) -> list[str]:
         f"{NAMES[rate]} from {formatted(source_rows[rate])} to {formatted(here[rate])}" for rate in rates
     )
     return [
-        f"The models and settings come unchanged from a run on {run.provenance.trained_on} data. From "
-        f"that run's patients to these, the figures of {run.headline} move: {moves}."
+        f"From the source run's patients to these, at the setting tuned for {run.target}, the figures of "
+        f"{run.headline} move: {moves}."
     ]
 
 
@@ -99,19 +104,16 @@ def shift(run: RunTables) -> Section | None:
         run.rows(table, contests).query("tuned_for == 'reduction'").reset_index(drop=True)
         for table in ("source_standings", "standings")
     )
-    caption = "At the settings that were tuned to the target reduction in the source run."
+    caption = "At the settings that were tuned to the target in the source run, with 95% intervals."
     if "important_hidden" not in there:
         caption += " That run did not count important results."
         there = there.assign(**dict.fromkeys(bounded("important_hidden"), float("nan")))
+    source = f"source run ({run.fitted_on})"
     series = [
-        DotSeries(frame.iloc[[row]], run.plot_styles[contest], offset=offset, hollow=frame is there)
-        for row, contest in enumerate(contests)
-        for frame, offset in ((there, -0.18), (here, 0.18))
+        DotSeries(there, PlotStyle(GREY), source, offset=-0.18, hollow=True),
+        DotSeries(here, PlotStyle(BLUE), f"here ({run.cohort_name})", offset=0.18),
     ]
-    chart, plots = dot_chart([run.label(contest) for contest in contests], _RATES, series)
-    source = f"source run ({there['data'].iloc[0]} data)"
-    for label, face in ((source, "white"), ("here", GREY)):
-        plots[0].plot([], "o", color=GREY, mfc=face, label=label)
+    chart, _ = dot_chart([run.label(contest) for contest in contests], _RATES, series)
     legend_below(chart)
     both = pd.concat([there.assign(patients=source), here.assign(patients="here")]).sort_index(kind="stable")
     shown = run.marked(both, ["patients", *bounded(*metrics, "value_error"), "target_reached"])
@@ -139,14 +141,31 @@ def cohort(run: RunTables, beside: Sequence[pd.DataFrame]) -> Section:
     labs = labs.loc[labs["split"].isin(["train", run.provenance.split])]
     labs = labs.iloc[pd.factorize(labs["lab"])[0].argsort(kind="stable")]
     labs = labs.loc[:, ["lab", "unit", "split", "results", "mean", "sd", "missing", "abnormal"]]
-    source = f"The source is {run.provenance.source}, with the labs {listed(run.provenance.labs)}."
+    source = (
+        f"The source is {run.cohort_name}, in the format {run.provenance.source}, with the labs "
+        f"{listed(run.provenance.labs)}."
+    )
     if lacking:
         source += f" The data has no {listed(lacking)}, so the models go without."
-    split_caption = "The split is by patient. Stopping and calibration are the two halves of validation."
-    labs_caption = "Missing is the share of draws without the lab."
+    split_caption = (
+        "The split is by patient. Stopping and calibration are the two halves of validation: one stops "
+        "training, and the other certifies the risk."
+    )
+    flow_caption = (
+        "What is left after each rule, and what was removed since the row before. A stay is replayed from "
+        "its first dense draw, which has at least half of the labs, and needs a draw after that."
+    )
+    labs_caption = "The mean and SD are in the lab's unit. Missing is the share of draws without the lab."
     tables = [
-        Table("flow", flow, "What is left after each rule, and what was removed since the row before."),
+        Table("flow", flow, flow_caption),
         Table("cohort", shown, split_caption, ("female", "died")),
-        Table("labs", labs, labs_caption, ("missing", "abnormal"), folded="Each lab's results"),
+        Table(
+            "labs",
+            labs,
+            labs_caption,
+            ("missing", "abnormal"),
+            folded="Each lab's results",
+            named_by=("lab", "split"),
+        ),
     ]
     return Section("The cohort", [source, *withheld_in_words(run), *tables])

@@ -29,6 +29,8 @@ _USUAL = {
     ("", "greedy-predicted"): PlotStyle(ORANGE, "D"),
     ("", "greedy-last"): PlotStyle(OLIVE, "v", "--"),
     ("", "two-normals"): PlotStyle(PINK, "P"),
+    ("", "rules"): PlotStyle(_LIME, "s"),
+    ("", "retest-interval"): PlotStyle(_BROWN, "v"),
     ("", "random"): PlotStyle(GREY, "X"),
     ("", "flipped"): PlotStyle(SKY, ">"),
     ("", "added-back"): PlotStyle(_VIOLET, "<", "--"),

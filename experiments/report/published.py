@@ -2,7 +2,6 @@
 
 import pandas as pd
 
-CITATION = "Yu, Li, Bernstam and Jiang, Int J Med Inform 144:104282, 2020"
 SOURCE = "published (other data)"
 FLOW = pd.DataFrame(
     [{"rule": "published (other data: all of MIMIC-III)", "patients": 38_773, "results": 4_570_709}]

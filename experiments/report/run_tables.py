@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from functools import cached_property
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -10,6 +10,7 @@ import pandas as pd
 from ...agents import policy_kind
 from ...cohorts.cohort import SYNTHETIC
 from ...common.wording import listed
+from ..config import advising_predictor
 from ..evaluation.suppression import is_small
 from ..stored.results import StoredResults
 from ..stored.standings import COMPLEMENTS
@@ -17,10 +18,13 @@ from .formatting import formatted
 from .plot_styles import plot_styles
 
 Row = dict[str, Any]
-Direction = Literal["better", "worse", "unclear"]
 ERRORS = ("wrong_calls", "transitions_missed", "important_hidden", "new_criticals_hidden", "changes_hidden")
 SHARES = ("reduction", *ERRORS, "panels_avoided", "cost_avoided", "draws_avoided", "needles_avoided")
 _CONTEST_COLUMNS = ["predictor", "policy"]
+_COUNTED = {"reduction": "the tests", "panels_avoided": "the panels", "cost_avoided": "the panels' price"}
+_MOST_NAMED = 3
+_CONTROLS = ("random", "flipped", "added-back")
+"""The kinds of policy that decide partly by chance. They are yardsticks, and never recommended."""
 _MARKS = {"guarded": "guarded", "ceiling": "sees the results"}
 
 
@@ -35,22 +39,6 @@ class Contest(NamedTuple):
 
 
 PAPER, FORECASTER = Contest("lstm"), Contest("forecaster")
-
-
-class PairedComparison(NamedTuple):
-    """One metric of two contests, measured on the same patients.
-
-    Attributes:
-        ours: The first contest's value.
-        theirs: Its rival's value.
-        row: The `difference` and the `ratio` of ours to theirs, with their bounds.
-        direction: Whether ours is clearly better, clearly worse, or neither.
-    """
-
-    ours: float
-    theirs: float
-    row: Row
-    direction: Direction
 
 
 def bounded(*metrics: str) -> list[str]:
@@ -77,9 +65,6 @@ class RunTables:
         self.plot_styles = plot_styles(self.contests)
         self.synthetic = self.provenance.source == SYNTHETIC
         self._standings = _rows_by(self.tables["standings"], "tuned_for")
-        self._differences = _rows_by(
-            self.tables["differences"], "rival_predictor", "rival_policy", "tuned_for", "metric"
-        )
 
     def standing(self, contest: Contest, tuned_for: str = "reduction") -> Row:
         """Get a contest's means over the seeds, at the setting tuned for `reduction`, `return` or `risk`."""
@@ -94,13 +79,18 @@ class RunTables:
         return bool(self.standing(contest)["target_reached"])
 
     def shortfall(self, contests: Iterable[Contest]) -> list[str]:
-        """Return a sentence that names those of `contests` that fell short of the target, if any did."""
-        short = [
-            f"{contest} ({formatted(self.standing(contest)['reduction'])} omitted)"
-            for contest in contests
-            if not self.reached_target(contest)
-        ]
-        return [f"The target of {self.target} was not reached by {listed(short)}."] if short else []
+        """Return a sentence on those of `contests` that fell short of the target, if any did.
+
+        Of many, it names only the featured ones.
+        """
+        short = [contest for contest in contests if not self.reached_target(contest)]
+        named = short if len(short) <= _MOST_NAMED else [each for each in short if each in self.featured]
+        metric = self.config.target_metric
+        parts = [f"{each} ({formatted(self.standing(each)[metric])} omitted)" for each in named]
+        if len(named) < len(short):
+            noun = "other policies" if named else "policies"
+            parts.append(f"{len(short) - len(named)} {noun} that the leaderboard marks")
+        return [f"The target of {self.target} was not reached by {listed(parts)}."] if short else []
 
     def with_shortfall(self, text: str, contests: Iterable[Contest]) -> str:
         """Follow `text` with the `shortfall` of `contests`."""
@@ -110,6 +100,11 @@ class RunTables:
     def target(self) -> str:
         """The target reduction, such as "20%"."""
         return f"{100 * self.config.target_reduction:g}%"
+
+    @property
+    def counted(self) -> str:
+        """What the target, and the reduction along a curve, is a share of, such as "the tests"."""
+        return _COUNTED[self.config.target_metric]
 
     def is_agent(self, contest: Contest) -> bool:
         """Tell whether a contest's policy learned by reinforcement."""
@@ -145,11 +140,34 @@ class RunTables:
         return [contest for contest in usable if self.standing(contest)["reduction"] > 0]
 
     @cached_property
-    def headline(self) -> Contest:
-        """The contest that the answer is about. Its errors on the test patients have no say in the choice."""
+    def planned(self) -> Contest:
+        """The contest that the config puts forward: the one that gives advice, or else its first."""
         usable = self.omitting or self.contests
+        advising = Contest(advising_predictor(self.config) or FORECASTER.predictor)
         # A threshold on each lab's necessity is blind to the worth of a whole draw, which panels are about.
-        return FORECASTER if FORECASTER in usable and self.config.actions == "labs" else usable[0]
+        return advising if advising in usable and self.config.actions == "labs" else usable[0]
+
+    @cached_property
+    def headline(self) -> Contest:
+        """The contest that the answer is about. Its errors on the test patients have no say in the choice.
+
+        It is the planned one, unless that passed the stated risk at no setting and another did. Then it is
+        the one that passed at the largest reduction, with guarded policies first.
+        """
+        passed = {
+            Contest(row["predictor"], row["policy"]): row["certified_reduction"]
+            for row in self.tables["risk"].to_dict("records")
+            if row["seed"] == self.config.seed and pd.notna(row["certified_reduction"])
+        }
+        candidates = [
+            contest
+            for contest in self.omitting
+            if contest in passed and not self.is_swept(contest)
+            if self.config.policies[contest.policy].kind not in _CONTROLS
+        ]
+        if self.planned in passed or not candidates or self.config.study != "reduction":
+            return self.planned
+        return max(candidates, key=lambda contest: (self.standing(contest)["guarded"], passed[contest]))
 
     @cached_property
     def featured(self) -> list[Contest]:
@@ -169,6 +187,21 @@ class RunTables:
         count = f"{self.patient_count:,} synthetic" if self.synthetic else f"{self.patient_count:,}"
         noun = "patient" if self.patient_count == 1 else "patients"
         return f"{count} test {noun}" if self.provenance.split == "test" else f"all {count} {noun}"
+
+    @property
+    def cohort_name(self) -> str:
+        """The data's name, such as that of its folder."""
+        return listed(self.config.data.names)
+
+    @property
+    def judged(self) -> str:
+        """The judged patients with their data's name, such as "1,540 test patients of physionet2012"."""
+        return self.patients if self.synthetic else f"{self.patients} of {self.cohort_name}"
+
+    @property
+    def fitted_on(self) -> str:
+        """The name of the data that an earlier run fitted the models on."""
+        return listed(self.provenance.fitted_on or [f"{self.provenance.trained_on} data"])
 
     @cached_property
     def new_criticals(self) -> int:
@@ -206,44 +239,43 @@ class RunTables:
     ) -> np.ndarray:
         """Interpolate a metric at each of `reductions`, and average it over the seeds.
 
-        It is NaN at a reduction that no setting of the policy reaches.
+        Here and in the comparisons, a reduction is a share of what the target counts. The metric is NaN at
+        one that no setting of the policy reaches.
         """
         lines = []
         for points in self._frontiers[table, *contest]:
             defined = ~np.isnan(points[metric])
-            x, y = points["reduction"][defined], points[metric][defined]
+            x, y = points[self.config.target_metric][defined], points[metric][defined]
             lines.append(
                 np.interp(reductions, x, y, np.nan, np.nan) if defined.any() else reductions * np.nan
             )
         return np.mean(lines, axis=0)
 
-    def paired(
-        self, ours: Contest, rival: Contest, metric: str, tuned_for: str = "reduction"
-    ) -> PairedComparison:
-        """Compare two contests. A win needs enough patients, and an interval clear of zero.
+    def reductions(self, contest: Contest) -> list[np.ndarray]:
+        """List for each seed the reductions of the settings at which a contest omitted something."""
+        seeds = self._frontiers["frontier", *contest]
+        return [points[self.config.target_metric][points["reduction"] > 0] for points in seeds]
 
-        At the target, both must have reached it, and the win must also hold at equal reduction.
-        """
-        row, pair = self._differences[*ours, *rival, tuned_for, metric], (ours, rival)
-        higher, lower = row["difference_low"] > 0, row["difference_high"] < 0
-        if tuned_for == "reduction":
-            between = np.array([np.mean([self.standing(each)["reduction"] for each in pair])])
-            gap = (self.curve(ours, metric, between) - self.curve(rival, metric, between))[0]
-            reached = all(map(self.reached_target, pair))
-            higher, lower = higher and gap > 0 and reached, lower and gap < 0 and reached
-        direction: Direction = "unclear"
-        if (higher or lower) and not self.too_few:
-            better = higher if metric == "mean_return" else lower
-            direction = "better" if better else "worse"
-        our_value, their_value = (self.standing(each, tuned_for)[metric] for each in pair)
-        return PairedComparison(our_value, their_value, row, direction)
+    def difference(self, ours: Contest, rival: Contest, metric: str, tuned_for: str = "reduction") -> Row:
+        """Get the paired `difference` and `ratio` of two contests, each at its own tuned setting."""
+        return self._differences[*ours, *rival, tuned_for, metric]
+
+    def is_paired(self, ours: Contest, rival: Contest) -> bool:
+        """Tell whether the run measured the differences between two contests."""
+        return (*ours, *rival, "reduction", "wrong_calls") in self._differences
+
+    @cached_property
+    def _differences(self) -> dict[tuple[str, ...], Row]:
+        return _rows_by(self.tables["differences"], "rival_predictor", "rival_policy", "tuned_for", "metric")
 
     @cached_property
     def _frontiers(self) -> dict[tuple[str, ...], list[dict[str, np.ndarray]]]:
         """By table and contest, each seed's columns in order of reduction."""
         frontiers: dict[Any, list[dict[str, np.ndarray]]] = {}
         for table in {"frontier", "train_frontier"} & self.tables.keys():
-            frame = with_error_bounds(self.tables[table]).sort_values("reduction", kind="stable")
+            frame = with_error_bounds(self.tables[table]).sort_values(
+                self.config.target_metric, kind="stable"
+            )
             numbers = frame.select_dtypes("number")
             values, groups = numbers.to_numpy(float), frame.groupby([*_CONTEST_COLUMNS, "seed"]).indices
             for key, rows in groups.items():

@@ -6,11 +6,12 @@ import pandas as pd
 from ...common.wording import listed
 from ..evaluation.breakdowns import DELAYS
 from ..evaluation.risk import RATES
-from ..stored.results import StoredResults
-from ..stored.statement import RiskStatement, one_row, risk_statement
+from ..stored.statement import one_row
+from . import citations
 from .formatting import estimate, formatted
 from .page import Block, Chart, Section, Table
-from .run_tables import Contest, RunTables, bounded, contests_of
+from .recommendation import risk_statements, seeds_certified
+from .run_tables import RunTables, bounded, contests_of
 from .style import GREY, legend_below, subplots
 
 _PROBABILITIES = {
@@ -25,9 +26,9 @@ _FEWEST_IN_BAND = 20
 
 def risk_in_words(run: RunTables) -> list[str]:
     """Write the headline contest's statement of risk, if its policy can be certified."""
-    if run.tables["risk"].empty or run.rows("risk", [run.headline]).empty:
+    statements, seed = risk_statements(run, run.headline), run.config.seed
+    if not statements:
         return []
-    statements, seed = _statements(run, run.headline), run.config.seed
     first = statements[0]
     who = f"{run.headline}, in seed {seed}" if len(statements) > 1 else str(run.headline)
     sentences = [f"For {who}:", first.text]
@@ -35,23 +36,8 @@ def risk_in_words(run: RunTables) -> list[str]:
         row = one_row(run.rows("leaderboard", [run.headline]), seed=seed, tuned_for="risk")
         sentences.append(f"It omitted {formatted(row['reduction'])} on {run.patients}.")
     if len(statements) > 1:
-        sentences.append(f"Seeds with a stated risk: {_seeds_certified(statements)}.")
+        sentences.append(f"Seeds with a stated risk: {seeds_certified(statements)}.")
     return [" ".join(sentences)]
-
-
-def _statements(run: RunTables, contest: Contest) -> list[RiskStatement]:
-    results = StoredResults(run.config, run.tables)
-    return [risk_statement(results, *contest, seed) for seed in run.config.seed_range]
-
-
-def _seeds_certified(statements: list[RiskStatement]) -> str:
-    """Count the seeds whose risk stands, such as "2 of 3 (1 withdrawn)"."""
-    text = f"{sum(each.stands for each in statements)} of {len(statements)}"
-    if withdrawn := sum(each.check.withdrawn for each in statements):
-        text += f" ({withdrawn} withdrawn)"
-    if all(each.withheld for each in statements):
-        text += ": check everything"
-    return text
 
 
 def _patients_needed(seeds: pd.DataFrame) -> str | None:
@@ -67,23 +53,24 @@ def stated_risk(run: RunTables) -> Section | None:
     rows, limits = [], list(run.config.risk.limits)
     for _, seeds in risks.groupby(["predictor", "policy"], sort=False):
         contest = contests_of(seeds)[0]
-        statements = _statements(run, contest)
+        statements = risk_statements(run, contest)
         if contest in run.featured or any(each.check.withdrawn or not each.withheld for each in statements):
             rates = pd.DataFrame([each.test_rates for each in statements], columns=limits, dtype=float)
             rows.append(
                 run.standing(contest, "risk")
                 | dict(rates.mean(axis=0).items())
                 | {
-                    "seeds_certified": _seeds_certified(statements),
+                    "seeds_certified": seeds_certified(statements),
                     "calibration_patients": statements[0].certificate.calibration_patients,
                     "patients_needed": _patients_needed(seeds),
                 }
             )
     blocks: list[Block] = [
         *risk_in_words(run),
-        "A setting is certified by a fixed sequence of tests on patients unseen by the model that replayed "
-        "them. The most saving one that passes is kept, and is withdrawn if the patients that it is then "
-        "judged on exceed a limit beyond chance. A policy that is not listed has no certified setting.",
+        f"Settings are tested in rising order, each with a betting test ({citations.BETTING}), on patients "
+        "unseen by the model that replayed them. The most saving one that passes is kept, and is withdrawn "
+        "if the patients that it is then judged on exceed a limit beyond chance. A policy that is not listed "
+        "has no certified setting.",
     ]
     if rows:
         columns = [
@@ -133,7 +120,7 @@ def _reliability(run: RunTables) -> list[Block]:
         axes.set(xlabel="Predicted chance, %", ylabel="Observed, %")
     legend_below(chart)
     caption = (
-        "Predicted against observed chances of all ordered results, in closed loop at the target reduction. "
+        "Predicted against observed chances of all ordered results, at the target's setting. "
         "On the dotted line they agree. Square-root axes spread the rare events. "
         f"Bands of under {_FEWEST_IN_BAND} results are left out."
     )
@@ -171,7 +158,7 @@ def hidden_criticals(run: RunTables) -> Section | None:
         if never > 0:
             next_checks.append(f"never for {never:g}")
         fate = f": the lab was next checked {listed(next_checks)}" if next_checks else ""
-        sentences.append(f"Of these, {contest} hid {hidden:g}{fate}.")
+        sentences.append(f"At the target's setting, {contest} hid {hidden:g}{fate}.")
     counts = ["hidden_new_criticals", *(f"checked_within_{hours}_h" for hours in DELAYS), "never_checked"]
     decimals = dict.fromkeys(counts, 1 if run.config.seeds > 1 else 0) | {"median_hours_to_check": 1}
     caption = (

@@ -16,7 +16,7 @@ _CAPITALS = {
     word.lower(): word for word in ("AUROC", "AUPRC", "AUC", "PPV", "NPV", "F1", "SD", "ICU", "ViEWS")
 }
 # Widths are in characters. In print, a longer word is broken, and a wider table is split.
-_LONGEST_WORD, _PAGE_WIDTH, _GAP = 16, 118, 1.5
+_LONGEST_WORD, _PROSE_WIDTH, _PAGE_WIDTH, _GAP = 16, 28, 124, 1.3
 
 
 class Column(NamedTuple):
@@ -28,10 +28,13 @@ class Column(NamedTuple):
 
     @property
     def width(self) -> int:
-        """The characters that it needs when its lines wrap between words."""
-        texts = [self.heading, *(text for cell in self.cells for text in cell)]
+        """The characters that it needs. Lines wrap between words, but an interval stays on its small line."""
+        if self.is_prose:
+            return _PROSE_WIDTH
+        texts = [self.heading, *(value for value, _ in self.cells)]
         longest = max((len(word) for text in texts for word in text.split()), default=1)
-        return longest if self.numeric else min(longest, _LONGEST_WORD)
+        interval = max((len(interval) for _, interval in self.cells), default=0)
+        return max(longest, round(0.75 * interval)) if self.numeric else min(longest, _LONGEST_WORD)
 
     @property
     def is_prose(self) -> bool:

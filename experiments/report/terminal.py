@@ -1,5 +1,6 @@
 """A finished run, as text for the terminal."""
 
+import shlex
 from pathlib import Path
 
 import numpy as np
@@ -8,11 +9,17 @@ import pandas as pd
 from ...cohorts.cohort import SYNTHETIC
 from ...common.paths import RunPaths
 from ...common.wording import listed
-from ..config import advising_predictor
+from ..config import Config, advising_predictor
 from ..stored.results import StoredResults, read_results
 from ..stored.standings import with_target_reached
-from ..stored.statement import risk_statement
+from . import recommendation
+from .answer import warnings
+from .benchmark import benchmark_summary
+from .claims import count_verdicts, judge_claims
+from .committee import what_to_do
 from .notices import data_notices
+from .rivals import who_won
+from .run_tables import RunTables
 
 _PERCENT = {
     "reduction": "omitted",
@@ -22,10 +29,17 @@ _PERCENT = {
     "changes_hidden": "changes hidden",
     "important_hidden": "important hidden",
 }
+_STEWARDSHIP_PERCENT = {
+    "panels_avoided": "panels avoided",
+    "cost_avoided": "cost avoided",
+    "needles_avoided": "needles avoided",
+    "important_hidden": "important hidden",
+    "new_criticals_hidden": "new criticals hidden",
+}
 
 
 def summarise(run: Path) -> str:
-    """Write a finished run's leaderboard, its stated risk and where to read more."""
+    """Write a finished run's leaderboard and stated risk, and end with who won and what to try next."""
     results = read_results(run)
     config, provenance = results.config, results.config.provenance
     assert provenance, "a saved config has one"
@@ -35,34 +49,93 @@ def summarise(run: Path) -> str:
     if provenance.trained_on == SYNTHETIC != provenance.source:
         lines.append("The models were trained on SYNTHETIC data.")
     if config.compares_policies:
-        lines += data_notices(provenance, results.tables)
-        patients = results.tables["cohort"].set_index("split")["patients"][provenance.split]
-        who = f"{patients:,} test patients" if provenance.split == "test" else f"all {patients:,} patients"
-        lines += [f"Leaderboard on {who} ({provenance.source}), mean of {config.seeds} seed(s)", ""]
-        lines += [_leaderboard(results), "", *_stated_risk(results)]
+        lines += _comparison(results)
+    elif config.study == "benchmark":
+        lines += benchmark_summary(results)
     else:
-        board = results.tables["leaderboard"].drop(columns="data")
-        lines += [board.to_string(index=False, na_rep="-", float_format="{:.3f}".format), ""]
-    paths = RunPaths(run)
-    return "\n".join([*lines, f"Report: {paths.report}", f"Curves: tensorboard --logdir {paths.tensorboard}"])
+        lines += _companion(results.tables["leaderboard"])
+    return "\n".join([*lines, *_next_steps(config, RunPaths(run))])
 
 
-def _leaderboard(results: StoredResults) -> str:
-    """Write the leaderboard, with each predictor's best return first and policies that see results last."""
+def _comparison(results: StoredResults) -> list[str]:
+    config, tables = results.config, results.tables
     # Worked out here, since a run of format 1 did not store it.
-    tables, target_reduction = results.tables, results.config.target_reduction
-    board = _board(with_target_reached(tables["standings"], tables["frontier"], target_reduction))
-    board["place"] = board.index.get_level_values("predictor").map(list(results.config.predictors).index)
-    board = board.sort_values(["place", "ceiling", "best"], ascending=[True, True, False])
-    shown, target = _as_text(board), f"{100 * target_reduction:g}%"
-    notes = [
-        f"Shares are at the setting tuned to omit {target} on validation patients; "
-        "the return a stay is at the one tuned for return."
+    target = config.target_reduction, config.target_metric
+    standings = with_target_reached(tables["standings"], tables["frontier"], *target)
+    run = RunTables(StoredResults(config, tables | {"standings": standings}))
+    lines = data_notices(run.provenance, tables)
+    who = f"{run.patient_count:,} test" if run.provenance.split == "test" else f"all {run.patient_count:,}"
+    lines += [
+        f"Leaderboard on {who} patients ({run.cohort_name}), mean of {config.seeds} seed(s)",
+        "",
+        _leaderboard(run),
+        "",
     ]
-    if short := _short_of_target(board):
-        notes.append(f"The target of {target} was not reached by {listed(short)}.")
-    if "source_standings" in results.tables:
-        source = _as_text(_board(results.tables["source_standings"]))
+    lines += _stated_risk(run)
+    # Nor did it count the important results that the ending goes by.
+    return [*lines, *_ending(run), ""] if "important_hidden" in standings else lines
+
+
+def _ending(run: RunTables) -> list[str]:
+    """Say who won and what to do, as the report's opening does."""
+    lines = warnings(run)
+    if run.config.study == "stewardship":
+        return [*lines, what_to_do(run)]
+    if run.config.study == "paper":
+        return [*lines, count_verdicts(judge_claims(run))]
+    return [*lines, *who_won(run), *recommendation.in_brief(run)]
+
+
+def _companion(board: pd.DataFrame) -> list[str]:
+    """Write a companion study's scores, and name the model with the highest of its first AUROC."""
+    shown = board.drop(columns=["data", *board.filter(regex="_(low|high)$").columns])
+    lines = [shown.to_string(index=False, na_rep="-", float_format="{:.3f}".format), ""]
+    score = board.filter(regex="auroc$").columns[0]
+    fair = board.loc[~board["model"].str.contains("uses the outcome")].dropna(subset=score)
+    if len(fair):
+        best = fair.loc[fair[score].idxmax()]
+        low, high = best[f"{score}_low"], best[f"{score}_high"]
+        name = str(score).replace("auroc", "AUROC").replace("_", " ")
+        lines += [
+            f"Highest {name}: {best['model']}, {best[score]:.3f} (95% interval {low:.3f} to {high:.3f}).",
+            "",
+        ]
+    return lines
+
+
+def _next_steps(config: Config, paths: RunPaths) -> list[str]:
+    """List the files to read and the commands to try."""
+    assert config.provenance
+    run = shlex.quote(str(paths.root))
+    files = {"Report": paths.report, "Page for a committee": paths.committee, "Rules": paths.rules}
+    files["Missed cases"] = paths.missed
+    steps = {label: str(path) for label, path in files.items() if path == paths.report or path.is_file()}
+    trains = not (config.provenance.evaluates or config.is_fixed)
+    if trains:
+        steps["Training curves"] = f"tensorboard --logdir {shlex.quote(str(paths.tensorboard))}"
+    if config.compares_policies and advising_predictor(config):
+        steps["Step through a stay"] = f"drawless serve {run}"
+    if config.provenance.source == SYNTHETIC:
+        steps["Try your own data"] = "drawless run stewardship --data PATH"
+    elif config.compares_policies and trains:
+        steps["Test it on other data"] = f"drawless evaluate {run} --data PATH --out DIR"
+    width = max(map(len, steps)) + 1
+    return ["Next:", *(f"  {label + ':':<{width}} {step}" for label, step in steps.items())]
+
+
+def _leaderboard(run: RunTables) -> str:
+    """Write the leaderboard, with each predictor's best return first and policies that see results last."""
+    board = _board(run.tables["standings"])
+    board["place"] = board.index.get_level_values("predictor").map(list(run.config.predictors).index)
+    board = board.sort_values(["place", "ceiling", "best"], ascending=[True, True, False])
+    shown = _as_text(board, run.config)
+    notes = [f"Shares are at the setting tuned on other patients to omit {run.target} of {run.counted}."]
+    if "best return" in shown:
+        notes[0] += " The return a stay is at the one tuned for return."
+    if short := _short_of_target(board, run.config.target_metric):
+        notes.append(f"The target of {run.target} was not reached by {listed(short)}.")
+    if "source_standings" in run.tables:
+        source = _as_text(_board(run.tables["source_standings"]), run.config)
         shown += " (" + source.reindex(index=shown.index, columns=shown.columns, fill_value="-") + ")"
         notes.append("In brackets: on the run's own test patients.")
     shown = shown.reset_index()
@@ -70,10 +143,10 @@ def _leaderboard(results: StoredResults) -> str:
     return "\n".join([shown.to_string(index=False), "", *notes])
 
 
-def _short_of_target(board: pd.DataFrame) -> list[str]:
+def _short_of_target(board: pd.DataFrame, metric: str) -> list[str]:
     """Name each contest that fell short, with the share that it reached."""
     return [
-        f"{row['predictor']} with {row['policy']} ({row['reduction']:.1%})"
+        f"{row['predictor']} with {row['policy']} ({row[metric]:.1%})"
         for row in board.reset_index().to_dict("records")
         if not row["target_reached"]
     ]
@@ -86,21 +159,21 @@ def _board(standings: pd.DataFrame) -> pd.DataFrame:
     return standings.loc[standings["tuned_for"] == "reduction"].assign(best=best)
 
 
-def _as_text(board: pd.DataFrame) -> pd.DataFrame:
+def _as_text(board: pd.DataFrame, config: Config) -> pd.DataFrame:
+    titles = _STEWARDSHIP_PERCENT if config.study == "stewardship" else _PERCENT
     # A run of format 1 did not count important results.
-    shares = {title: board[name].map("{:.1%}".format) for name, title in _PERCENT.items() if name in board}
-    return pd.DataFrame(shares | {"best return": board["best"].map("{:.2f}".format)}).replace("nan%", "-")
+    columns = {title: board[name].map("{:.1%}".format) for name, title in titles.items() if name in board}
+    if config.study != "stewardship":
+        columns["best return"] = board["best"].map("{:.2f}".format)
+    return pd.DataFrame(columns).replace("nan%", "-")
 
 
-def _stated_risk(results: StoredResults) -> list[str]:
-    """State the risk of the policy that gives advice, or else of the first that can hold one."""
-    risks = results.tables["risk"]
-    if risks.empty:
+def _stated_risk(run: RunTables) -> list[str]:
+    """State the headline contest's risk in the first seed, if its policy can hold one."""
+    statements = recommendation.risk_statements(run, run.headline)
+    if not statements:
         return []
-    rows, advising = risks.to_dict("records"), (advising_predictor(results.config), "threshold")
-    row = next((each for each in rows if (each["predictor"], each["policy"]) == advising), rows[0])
-    statement = risk_statement(results, row["predictor"], row["policy"], row["seed"])
-    heading = f"{row['predictor']} with {row['policy']}, seed {row['seed']}"
+    statement, heading = statements[0], f"{run.headline}, seed {run.config.seed}"
     if statement.stands:
-        heading += f", certified at {row['certified_reduction']:.1%} reduction"
+        heading += f", certified at {statement.certificate.certified_reduction:.1%} reduction"
     return [f"For {heading}:", statement.text, ""]

@@ -73,7 +73,7 @@ def test_a_run_on_30_patients_gives_nobody_away_and_says_what_it_withheld(export
     rows.to_csv(tmp_path / "labs.csv", index=False)
     folder = run(tiny, tmp_path / "run", {"data.path": tmp_path / "labs.csv"})
 
-    page = re.sub(r'src="[^"]*"', "", (folder / "report.html").read_text("utf-8"))
+    page = re.sub(r'"data:[^"]*"', "", (folder / "report.html").read_text("utf-8"))
     for text in (page, *(path.read_text("utf-8") for path in folder.rglob("*.csv"))):
         assert not re.search(r"(?<![\d.])(3\.21875|3\.219<|87\.65625|87\.7<)", text)
     assert "Figures on groups of under 11 patients are withheld" in page

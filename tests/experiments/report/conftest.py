@@ -1,8 +1,104 @@
-import pytest
+from itertools import permutations
 
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib.colors import to_hex
+
+from drawless.experiments.config import Provenance, load_config
 from drawless.experiments.report.comparison import sections
+from drawless.experiments.report.page import Chart
 from drawless.experiments.report.results import Results, load_results
-from drawless.experiments.report.run_tables import RunTables
+from drawless.experiments.report.run_tables import ERRORS, RunTables
+from drawless.experiments.report.style import ROW_NAMES
+
+GRID = np.arange(1, 13) / 20
+CERTIFIED = {"certified": True, "certified_reduction": 0.2, "calibration_patients": 900, "method": "betting"}
+CERTIFIED |= {"cross_fitted_patients": 0, "withdrawn": False, "test_wrong_calls": 0.02}
+CERTIFIED |= {"test_new_criticals_hidden": 0.04}
+REFUSED = {"certified": False, "certified_reduction": np.nan, "calibration_patients": 900}
+REFUSED |= {"method": "betting", "cross_fitted_patients": 0, "withdrawn": False}
+
+
+def point(reduction, slopes, margin):
+    """A frontier's row, in which each error is its slope times the reduction, give or take `margin`."""
+    errors = {name: slopes.get(name, 0.1) * reduction for name in ERRORS}
+    values = errors | {"accuracy": 1 - errors["wrong_calls"], "mean_return": slopes.get("return", 1)}
+    values |= {"transitions_checked": 1 - errors["transitions_missed"], "reduction": reduction}
+    ends = {"": 0, "_low": -margin, "_high": margin}
+    return {name + end: value + step for name, value in values.items() for end, step in ends.items()}
+
+
+@pytest.fixture(scope="session")
+def made_run():
+    """Makes a run's tables by hand, with one seed and straight curves.
+
+    `contests` gives by (predictor, policy) each error's slope, and may give the reduction that it was `tuned`
+    to, the `most` that it can omit, and its `risk`: False, True, or changes to a certified row. Pairing
+    makes a difference's margin the same as that of one side.
+    """
+
+    def made_run(contests, config=None, patients=500, margin=0.002, **provenance):
+        predictors = {}
+        for predictor, policy in contests:
+            predictors.setdefault(predictor, {"policies": []})["policies"].append(policy)
+        config = load_config(config or {"predictors": predictors}, {"data.path": "/data/north.csv"})
+        facts = {"format": 2, "versions": {}, "source": "table", "fingerprint": "", "results": 1}
+        facts |= {"labs": (), "trained_on": "table"}
+        config = config.model_copy(update={"provenance": Provenance(**facts | provenance)})
+        frontier, standings, risks, differences = [], [], [], []
+        for predictor, policy in config.pairs:
+            given, key = contests.get((predictor, policy), {}), {"predictor": predictor, "policy": policy}
+            key |= {"seed": 0, "setting": 0.5, "new_criticals": 100, "target_reached": True}
+            key |= {
+                "guarded": policy in config.predictors[predictor].guarded,
+                "ceiling": policy == "hindsight",
+            }
+            frontier += [key | point(each, given, margin) for each in GRID if each <= given.get("most", 1)]
+            tuned = {"reduction": given.get("tuned", 0.2), "return": 0.4, "risk": 0.15}
+            standings += [key | point(at, given, margin) | {"tuned_for": name} for name, at in tuned.items()]
+            if (risk := given.get("risk")) is not None:
+                risks.append(key | (CERTIFIED | ({} if risk is True else risk) if risk else REFUSED))
+        for ours, theirs in permutations(standings, 2):
+            for metric in (*ERRORS, "mean_return") if ours["tuned_for"] == theirs["tuned_for"] else ():
+                row = {name: ours[name] for name in ("predictor", "policy", "tuned_for")} | {"metric": metric}
+                row |= {"rival_predictor": theirs["predictor"], "rival_policy": theirs["policy"]}
+                for end, step in (("", 0), ("_low", -margin), ("_high", margin)):
+                    row[f"difference{end}"] = ours[metric] - theirs[metric] + step
+                    row[f"ratio{end}"] = (ours[metric] + step) / theirs[metric]
+                differences.append(row)
+        tables = {"frontier": frontier, "standings": standings, "leaderboard": standings, "risk": risks}
+        tables |= {"differences": differences, "cohort": [{"split": "test", "patients": patients}]}
+        tables = {name: pd.DataFrame(rows) for name, rows in tables.items()}
+        tables["cohort"]["has_vitals"] = True
+        tables["withheld"] = pd.DataFrame(columns=["table", "part"])
+        labs = {"by": "lab", "group": ["Hgb", "Mg", "Plt", "Na", "K", "Cl"], "results": 1000}
+        labs |= point(np.array([0.6, 0.5, 0.4, 0.3, 0.2, 0.1]), {}, 0.02)
+        tables["subgroups"] = pd.DataFrame(labs).assign(predictor="lstm", policy="threshold", seed=0)
+        tables["subgroups"]["omitted_results"] = 1000 * tables["subgroups"]["reduction"]
+        return RunTables(Results(config, tables))
+
+    return made_run
+
+
+@pytest.fixture(scope="session")
+def figure_faults():
+    """Lists the charts among some blocks that give two labels one colour, or leave an axis unlabelled."""
+
+    def figure_faults(blocks):
+        faults = []
+        for chart in (block for block in blocks if isinstance(block, Chart)):
+            plots = [axes for axes in chart.figure.axes if axes.get_gid() != ROW_NAMES]
+            lines = (line for axes in plots for line in axes.lines if not line.get_label().startswith("_"))
+            drawn = {(line.get_label(), to_hex(line.get_color())) for line in lines}
+            if len({colour for _, colour in drawn}) < len(drawn):
+                faults.append(f"{chart.name} repeats a colour")
+            names_rows = len(plots) < len(chart.figure.axes)
+            if not all(axes.get_xlabel() and (axes.get_ylabel() or names_rows) for axes in plots):
+                faults.append(f"{chart.name} has an unlabelled axis")
+        return faults
+
+    return figure_faults
 
 
 @pytest.fixture

@@ -9,8 +9,11 @@ from hypothesis import strategies as st
 
 from drawless.agents import POLICIES
 from drawless.experiments import evaluate, load_results, run
+from drawless.experiments.report import methods
 from drawless.experiments.report.plot_styles import plot_styles
+from drawless.experiments.report.style import subplots
 from drawless.experiments.stored.results import read_table
+from drawless.predictors.registry import PREDICTORS
 
 TINY = {"data": {"synthetic_patients": 40}, "workers": 1, "audit": False}
 
@@ -54,7 +57,43 @@ def test_a_policy_keeps_its_colour_in_every_figure(report):
 def test_no_two_policies_or_methods_look_alike(policies, variants):
     contests = [("lstm", policy) for policy in sorted(policies)]
     contests += [(f"lstm-{number}", "threshold") for number in range(variants)]
-    assert len(set(plot_styles(contests).values())) == len(contests)
+    assert len({style.color for style in plot_styles(contests).values()}) == len(contests)
+
+
+def test_no_two_lines_of_a_figure_share_a_colour_and_every_axis_is_labelled(report, figure_faults):
+    assert figure_faults(report.values()) == []
+
+
+def test_one_policy_under_two_predictors_gets_two_colours(results):
+    axes = results.plot(methods=[("lstm", "random"), ("forecaster", "random")], ax=subplots()[1][0])
+    assert len({line.get_color() for line in axes.lines}) == 2
+
+
+def test_every_built_in_method_is_explained():
+    assert (methods.PREDICTORS.keys(), methods.POLICIES.keys()) == (PREDICTORS.keys(), POLICIES.keys())
+
+
+def test_a_report_explains_its_methods_and_limits(report):
+    terms = {}
+    for block in report["Methods and terms"].blocks:
+        terms |= getattr(block, "meanings", {})
+    board = report["Table", "tuned_for_return"].frame
+    assert {*board["predictor"], *board["policy"].str.split().str[0]} <= terms.keys()
+    assert "Int J Med Inform 144:104282" in terms["lstm"]
+    assert "each policy has its own count of sharp changes" in terms["sharp change"]
+    limits = report["Table", "limits"].frame.set_index("lab")
+    assert limits.loc["WBC", ["action", "sharp_change"]].tolist() == [
+        "under 3 or over 25",
+        "down 50% or up 10",
+    ]
+
+
+def test_a_variant_is_explained_by_how_it_differs(made_run):
+    explained = methods.methods(made_run({}, "compare")).blocks[1].meanings
+    assert explained["lstm-guarded"] == "The same as lstm, with guards."
+    assert explained["forecaster-accuracy"] == (
+        "The same as forecaster, with the chance of a wrong call as its necessity score and no guards."
+    )
 
 
 def test_sections_that_do_not_apply_are_absent(report):
@@ -80,7 +119,7 @@ def test_a_run_with_nothing_to_compare_still_has_a_report(tmp_path, policy):
     )
     text = page.read_text("utf-8")
     assert (
-        "check-all omitted nothing" if policy == "check-all" else "hindsight (sees the results) omitted"
+        "check-all omitted nothing" if policy == "check-all" else "hindsight (sees the results), tuned"
     ) in text
     assert "Paired differences" not in text
     assert ">nan" not in text and " nan" not in text
@@ -98,11 +137,11 @@ def test_panels_a_users_names_a_sweep_and_an_evaluation(tmp_path):
     tables = {path.stem: read_table(path) for path in folder.glob("tables/*.csv")}
     assert "draws_avoided" in tables["tuned_for_return"]
     assert set(tables["reward_sweep"]["weights"]) == {"as configured", "critical 0"}
-    assert "<p>On all " in (folder / "report.html").read_text("utf-8")
+    assert "the run run, which was fitted on synthetic" in (folder / "report.html").read_text("utf-8")
 
     shift = tables["shift"].query("predictor == 'NA'")
     boards = (pd.read_csv(each / "leaderboard.csv") for each in (source, folder))
-    assert shift["patients"].tolist() == ["source run (synthetic data)", "here"]
+    assert shift["patients"].tolist() == ["source run (synthetic)", "here"]
     np.testing.assert_allclose(shift["reduction"], [board["reduction"][0] for board in boards])
 
 
@@ -111,10 +150,10 @@ def test_a_missed_target_is_said_wherever_the_target_is_quoted(results, put, blo
     put(results, "standings", headline, target_reached=False, reduction=0.07)
     quoting = []
     for section in (each for title, each in blocks(results).items() if isinstance(title, str)):
-        texts = (getattr(b, "items", None) or [getattr(b, "caption", b)] for b in section.blocks)
+        texts = (getattr(b, "items", None) or [getattr(b, "caption", str(b))] for b in section.blocks)
         text = " ".join(line for lines in texts for line in lines)
         assert "like reduction" not in text
-        if "target" in text:
+        if "target" in text and section.title != "Methods and terms":
             quoting.append(section.title)
             assert re.search(r"not reached by [^%]*(% omitted[^%]*)*forecaster with threshold \(7.0%", text)
     assert {"The answer", "Leaderboards", "Trade-offs", "Savings"} <= set(quoting)

@@ -24,7 +24,7 @@ def test_users_text_stays_text_on_the_page(tmp_path):
     table = Table("t", pd.DataFrame({MARKUP: [MARKUP]}), MARKUP)
     page = write_report(tmp_path, MARKUP, [Section(MARKUP, [MARKUP, table])], False).read_text()
     assert "<script" not in page
-    assert page.count("&lt;script&gt;") == 8
+    assert page.count("&lt;script&gt;") == 7
 
 
 def test_saved_text_is_no_formula_and_negative_numbers_stay_numbers(tmp_path):

@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -6,8 +8,10 @@ from drawless.experiments import run
 from drawless.experiments.config import load_config
 from drawless.experiments.report import published
 from drawless.experiments.report.claims import judge_claims
+from drawless.experiments.report.paper import paper_answer
 from drawless.experiments.report.results import Results, load_results
-from drawless.experiments.report.run_tables import RunTables
+
+PAIRS = load_config("paper").pairs
 
 
 @pytest.fixture(scope="module")
@@ -18,16 +22,23 @@ def paper_run(tmp_path_factory):
     return run("paper", tmp_path_factory.mktemp("paper") / "run", changes)
 
 
-@pytest.fixture
-def paper(paper_run):
-    return load_results(paper_run)
+@pytest.fixture(scope="module")
+def made_paper(made_run):
+    """`made_paper(slopes)` is a paper run whose models make wrong calls at the given slopes, by name."""
+
+    def made_paper(slopes, tuned=None, **options):
+        pairs = {policy if policy != "threshold" else name: (name, policy) for name, policy in PAIRS}
+        contests = {pairs[name]: {"wrong_calls": slope} for name, slope in slopes.items()}
+        for name, reduction in (tuned or {}).items():
+            contests.setdefault(pairs[name], {})["tuned"] = reduction
+        return made_run(contests, "paper", **options)
+
+    return made_paper
 
 
-def verdict(results, start):
-    (judgement,) = (
-        each for claim, each in judge_claims(RunTables(results)).items() if claim.startswith(start)
-    )
-    return judgement.verdict
+def judged(run, start):
+    (judgement,) = (each for claim, each in judge_claims(run).items() if claim.startswith(start))
+    return judgement
 
 
 def test_training_paper_is_the_papers_own_for_every_variant():
@@ -59,56 +70,90 @@ def test_one_command_gives_every_table_and_figure(paper_run):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    ("with_labs", "with_all", "expected"),
-    [(-1, -1, "held"), (-1, 0, "partly held"), (0, 0, "unclear"), (0, 1, "failed")],
-)
-def test_corruption_helps_only_if_both_ablations_say_so(paper, put, with_labs, with_all, expected):
-    for name, sign in (("lstm-labs", with_labs), ("lstm", with_all)):
-        rows = f"predictor == '{name}' and rival_predictor == '{name}-uncorrupted'"
-        put(paper, "differences", rows, difference_low=0.02 * sign - 0.01, difference_high=0.02 * sign + 0.01)
-        put(paper, "frontier", f"predictor == '{name}-uncorrupted'", accuracy=0.9)
-        put(paper, "frontier", f"predictor == '{name}'", accuracy=0.9 - 0.02 * sign)
-    assert verdict(paper, "corruption helps") == expected
+def test_the_papers_figures_are_labelled_and_repeat_no_colour(paper_run, blocks, figure_faults):
+    assert figure_faults(blocks(load_results(paper_run)).values()) == []
 
 
 @pytest.mark.slow
+def test_one_model_has_one_accuracy_at_the_target(paper_run):
+    page = (paper_run / "report.html").read_text("utf-8")
+    table = pd.read_csv(paper_run / "tables" / "table_3.csv").query("source == 'ours'")
+    (accuracy,) = table.loc[table["reduction"].round(9) == 0.2, "accuracy"]
+    assert f"has an accuracy of {accuracy:.2%}" in page
+    assert f"and {accuracy:.2%} on the hold-out ones" in page
+    assert set(re.findall(r"(?:omitted,|against) lstm ([\d.]+%)", page)) == {f"{1 - accuracy:.2%}"}
+
+
+# A slope of 0.1 is 2% wrong calls at the target, and every interval is 0.2 points either way.
 @pytest.mark.parametrize(
-    ("low", "high", "expected"), [(-0.006, 0.05, "held"), (-0.008, 0, "unclear"), (-0.03, -0.008, "failed")]
+    ("claim", "slopes", "expected"),
+    [
+        ("corruption helps", {"lstm-labs-uncorrupted": 0.2, "lstm-uncorrupted": 0.2}, "held"),
+        ("corruption helps", {"lstm-labs-uncorrupted": 0.2}, "partly held"),
+        ("corruption helps", {"lstm-labs-uncorrupted": 0.109}, "unclear"),
+        ("corruption helps", {"lstm-uncorrupted": 0.05}, "failed"),
+        ("vitals", {"lstm-vitals": 0.08, "lstm-all": 0.3}, "held"),
+        ("vitals", {"lstm-vitals": 0.07, "lstm-all": 0.07}, "unclear"),
+        ("vitals", {"lstm-vitals": 0.05, "lstm-all": 0.05}, "failed"),
+        ("corruption of", {"lstm-corruption-25": 0.3}, "partly held"),
+        ("adding", {"added-back": 0.12}, "held"),
+        ("adding", {"added-back": 0.13}, "unclear"),
+        ("adding", {"added-back": 0.15}, "failed"),
+        ("flipping", {"flipped": 0.12}, "held"),
+        ("flipping", {"flipped": 0.08}, "failed"),
+        ("random", {"random": 0.22}, "held"),
+        ("random", {"random": 0.205}, "partly held"),
+        ("random", {"random": 0.05}, "failed"),
+    ],
 )
-def test_vitals_add_little_needs_evidence_of_a_small_gain(paper, put, low, high, expected):
-    put(paper, "differences", "metric == 'wrong_calls'", difference_low=low, difference_high=high)
-    assert verdict(paper, "vitals") == expected
-    paper.tables["cohort"]["has_vitals"] = False
-    assert verdict(paper, "vitals") == "not tested"
+def test_a_verdict_follows_from_its_intervals(made_paper, claim, slopes, expected):
+    assert judged(made_paper(slopes), claim).verdict == expected
 
 
-@pytest.mark.slow
+def test_a_claim_is_judged_at_equal_reduction_and_shows_what_decides_it(made_paper):
+    run = made_paper({"self-feeding": 0.28}, tuned={"lstm": 0.179, "self-feeding": 0.246})
+    assert judged(run, "the best model") == (
+        "held",
+        "Wrong calls: at 20% omitted, lstm 2.00% against self-feeding 5.60%, a difference of -3.60 points "
+        "(-3.80 to -3.40).",
+        "each interval is below 0",
+    )
+    # Fewer wrong calls that come only from omitting less.
+    assert judged(made_paper({}, tuned={"lstm": 0.1}), "the best model").verdict == "unclear"
+
+
+@pytest.mark.parametrize(("slope", "expected"), [(0.2, "held"), (0.1, "unclear"), (0.05, "failed")])
+def test_the_labs_only_model_must_beat_the_stronger_greedy_baseline(made_run, slope, expected):
+    contests = {("lstm-labs", "greedy-last"): {"transitions_missed": slope}}
+    contests["lstm-labs", "greedy-predicted"] = {"transitions_missed": 0.5}
+    judgement = judged(made_run(contests, "paper"), "the labs-only")
+    assert (judgement.verdict, judgement.measured.count("against greedy-last")) == (expected, 5)
+
+
 @pytest.mark.parametrize(
-    ("accuracy", "margin", "adding", "flipping"),
-    [(0.95, 0.003, "held", "failed"), (0.9, 0.003, "failed", "held"), (0.95, 0.04, "unclear", "unclear")],
+    ("order", "margin", "expected"),
+    [
+        ("Mg Hct Plt Na K Cl", 0.02, "held"),
+        ("Mg Hgb Plt Na K Cl", 0.06, "partly held"),
+        ("Mg Hgb Plt Na K Cl", 0.2, "unclear"),
+        ("Na K Cl Mg Hgb Plt", 0.02, "failed"),
+    ],
 )
-def test_perturbations_are_judged_at_the_same_threshold(paper, put, accuracy, margin, adding, flipping):
-    for where, value in (("policy == 'threshold'", 0.95), ("policy != 'threshold'", accuracy)):
-        put(
-            paper,
-            "frontier",
-            where,
-            accuracy=value,
-            accuracy_low=value - margin,
-            accuracy_high=value + margin,
-        )
-    assert (verdict(paper, "adding"), verdict(paper, "flipping")) == (adding, flipping)
+def test_the_labs_omitted_most_must_be_clearly_so(made_paper, order, margin, expected):
+    run = made_paper({})
+    labs = run.tables["subgroups"].assign(group=order.split())
+    run.tables["subgroups"] = labs.assign(
+        reduction_low=labs["reduction"] - margin, reduction_high=labs["reduction"] + margin
+    )
+    assert judged(run, "haemoglobin").verdict == expected
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize(
-    ("most", "expected"),
-    [(["Mg", "Hgb", "Plt"], "held"), (["Hgb", "Na", "K"], "partly held"), (["Cl", "Na", "K"], "failed")],
-)
-def test_the_labs_omitted_most(paper, put, most, expected):
-    put(paper, "subgroups", f"group in {most}", omitted_results=10**6)
-    assert verdict(paper, "haemoglobin") == expected
+def test_a_tiny_cohort_is_warned_of_before_the_verdicts(made_paper):
+    run = made_paper({"random": 0.5}, patients=17)
+    run.tables["cohort"]["has_vitals"] = False
+    caution, headline, *_ = paper_answer(run, judge_claims(run)).blocks
+    assert caution.text.startswith("This cohort is tiny. With 17 test patients")
+    assert headline.startswith("Of the paper's 11 claims, 4 held, 6 are unclear and 1 is not tested.")
 
 
 def test_a_paper_study_without_its_variants_tests_only_what_it_can(results, blocks):
