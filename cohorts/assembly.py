@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from ..common.errors import DrawlessError
 from . import demographics
@@ -13,13 +14,13 @@ from .catalogue import Catalogue
 from .cleaning import CENSORED, IMPLAUSIBLE, PROBLEMS, TEXT, USABLE, Cleaner
 from .cohort import Cohort
 from .data_settings import DataSettings
-from .draws import DAY, HOUR, build_draws, hourly_means
+from .draws import DAY, HOUR, draws_from_batches, hourly_means
 from .identity import VARIANTS, id_variants, several_people
 from .mappings import unmatched_units
 from .other_tests import OtherTests
 from .rounded_ids import require_unrounded
 from .series import TimeSeries
-from .source_data import ResultBatch, SourceData, concatenated
+from .source_data import ResultBatch, SourceData
 from .stay_times import origin_columns
 
 MAX_RESULTS = 500_000_000
@@ -53,13 +54,13 @@ def assemble(format: str, source: SourceData, settings: DataSettings, outcomes: 
         why = ", ".join(f"{reason}: {count:,}" for reason, count in (+reasons).most_common(3))
         raise DrawlessError(f"{settings.path}: no usable lab results" + (f" ({why})" if why else ""))
 
-    stay, seconds, measure, value = concatenated(labs, "stay", "seconds", "measure", "value")
+    # Arrow would keep the memory of the source's text, which is now read, for itself.
+    pa.default_memory_pool().release_unused()
     row_hours = max(batch.span for batch in labs if len(batch.stay)) // HOUR
-    del labs
-    column_of = pd.Index(catalogue.names).get_indexer(pd.Index(measures.names)).astype(np.int8)
-    draws = build_draws(seconds, column_of[measure], value, catalogue.names, stay, len(stays), catalogue)
-    times_of_day = bool(np.mean(seconds.astype(np.int64) % DAY == 0) < _DATES_ONLY)
-    del stay, seconds, measure, value
+    at_midnight = sum(np.count_nonzero(batch.seconds.astype(np.int64) % DAY == 0) for batch in labs)
+    times_of_day = bool(at_midnight < _DATES_ONLY * sum(len(batch.stay) for batch in labs))
+    columns = {measures.names.index(name): name for name in catalogue.names}
+    draws = draws_from_batches(labs, columns, len(stays), catalogue)
 
     origin = draws.origin
     present = {int(index) for batch in others for index in np.flatnonzero(np.bincount(batch.measure))}

@@ -159,19 +159,6 @@ class DataSettings(Settings):
             if fault := next(ranges.faults(name, self.measures()), None):
                 raise DrawlessError(f"data.ranges.{name}: {fault}")
 
-    def require_mapped_labs_read(self, also_read: Collection[str] = ()) -> None:
-        """Refuse an entry of `labs` whose target is not decided, nor a vital sign, nor in `also_read`."""
-        measures = self.measures()
-        for name, target in self.labs.items():
-            index = measures.find(target or "")
-            is_unread = measures.is_other[index] and not measures.presence_only[index]
-            if is_unread and (measure := measures[index]).name not in also_read:
-                remedy = "add it with `data.add_labs`, or remove" if measure.needs_blood else "remove"
-                raise DrawlessError(
-                    f"`data.labs` maps '{name}' to {measure.name}, which is not one of the labs, and which "
-                    f"no outcome model reads here; {remedy} the mapping"
-                )
-
     def for_labs(self, labs: Collection[str], defined: Mapping[str, AddedLab] = {}) -> Self:
         """Return the settings that read a model's `labs`, and for a model of Hct alone, Hct even beside Hgb.
 

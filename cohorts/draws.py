@@ -1,6 +1,7 @@
 """From single results to draws, and to hourly means. Neither depends on the order of the results."""
 
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -28,6 +29,25 @@ class Draws(NamedTuple):
     dropped: dict[str, int]
     unordered: np.ndarray
     """(draws, labs) whether the value is the most dangerous of several that disagree in an unknown order."""
+
+
+class _ByMeasure:
+    """Results gathered by their measure, each as a key for its stay and time, and a value."""
+
+    def __init__(self) -> None:
+        self._keys: dict[int, list[np.ndarray]] = defaultdict(lambda: [np.zeros(0, np.int64)])
+        self._values: dict[int, list[np.ndarray]] = defaultdict(lambda: [np.zeros(0, np.float32)])
+
+    def add(self, batch: ResultBatch, keys: np.ndarray) -> None:
+        for measure in np.flatnonzero(np.bincount(batch.measure)).tolist():
+            rows = np.flatnonzero(batch.measure == measure)
+            self._keys[measure].append(keys[rows])
+            self._values[measure].append(np.asarray(batch.value, np.float32)[rows])
+
+    def pop(self, measure: int) -> tuple[np.ndarray, np.ndarray]:
+        keys, values = np.concatenate(self._keys[measure]), np.concatenate(self._values[measure])
+        del self._keys[measure], self._values[measure]
+        return keys, values
 
 
 def build_draws(
@@ -59,18 +79,45 @@ def build_draws(
         The draws, which do not depend on the order of the results.
     """
     stay = np.zeros(len(seconds), np.int32) if stay is None else stay
-    seconds = np.round(seconds)
-    origin = np.full(stays, np.nan)
-    np.fmin.at(origin, stay, seconds.astype(float, copy=False))
-    keys = (stay.astype(np.int64) << _STAY_BIT) + (seconds - origin[stay]).astype(np.int64)
+    return draws_from_batches(
+        [ResultBatch(stay, seconds, np.asarray(lab, np.intp), value)],
+        dict(enumerate(names)),
+        stays,
+        catalogue,
+    )
 
-    kept, repeats = [], 0
-    for column, name in enumerate(names):
-        rows = np.flatnonzero(lab == column)
-        own = _without_repeats(keys[rows], value[rows].astype(np.float32), catalogue.completed.select([name]))
-        kept.append((own, keys[rows[np.isnan(value[rows])]]))
-        repeats += own.repeats
-    firsts = _firsts(_sorted_distinct([part for own, blank in kept for part in (own.keys, blank)]))
+
+def draws_from_batches(
+    batches: list[ResultBatch], labs: Mapping[int, str], stays: int, catalogue: Catalogue
+) -> Draws:
+    """Group results into draws as `build_draws` does, without ever holding a second copy of them all.
+
+    Args:
+        batches: Results as numbers. The list is emptied.
+        labs: The labs' names by their measures' indices, in the order of the draws' columns.
+        stays: The number of stays.
+        catalogue: The limits of the labs.
+    """
+    origin = np.full(stays, np.nan)
+    for batch in batches:
+        np.fmin.at(origin, batch.stay, np.round(batch.seconds).astype(float, copy=False))
+    by_lab = _ByMeasure()
+    while batches:
+        batch = batches.pop()
+        since_origin = (np.round(batch.seconds) - origin[batch.stay]).astype(np.int64)
+        by_lab.add(batch, (batch.stay.astype(np.int64) << _STAY_BIT) + since_origin)
+
+    names, kept, times, known = tuple(labs.values()), [], np.zeros(0, np.int64), 0
+    for measure, name in labs.items():
+        keys, values = by_lab.pop(measure)
+        own, blank = (
+            _without_repeats(keys, values, catalogue.completed.select([name])),
+            keys[np.isnan(values)],
+        )
+        kept.append((own, blank))
+        times = _sorted_distinct([times, own.keys, blank])
+        known += len(keys) - len(blank)
+    firsts, repeats = _firsts(times), sum(own.repeats for own, _ in kept)
 
     values = np.full((len(firsts), len(names)), np.nan, np.float32)
     ordered, unordered = np.zeros(values.shape, bool), np.zeros(values.shape, bool)
@@ -81,7 +128,7 @@ def build_draws(
         unordered[draw[last], column] = own.unordered[last]
         ordered[np.searchsorted(firsts, blank, "right") - 1, column] = True
     held = ~np.isnan(values)
-    replaced = np.count_nonzero(~np.isnan(value)) - repeats - np.count_nonzero(held)
+    replaced = known - repeats - np.count_nonzero(held)
     dropped = {"charted twice": repeats, "another value in the same draw": int(replaced)}
     series = TimeSeries.from_rows(names, stays, firsts >> _STAY_BIT, (firsts & _TIME_BITS) / HOUR, values)
     return Draws(series, ordered | held, origin, dropped, unordered)
@@ -117,7 +164,8 @@ def _lasts(ascending: np.ndarray) -> np.ndarray:
 
 
 def _sorted_distinct(parts: list[np.ndarray]) -> np.ndarray:
-    keys = np.sort(np.concatenate([np.zeros(0, np.int64), *parts]))
+    keys = np.concatenate([np.zeros(0, np.int64), *parts])
+    keys.sort()
     return keys[_lasts(keys)]
 
 
@@ -185,23 +233,26 @@ def hourly_means(batches: Sequence[ResultBatch], columns: dict[str, int], origin
         origin: (stays,) the second from which a stay's hours count; NaN leaves its results out.
     """
     before = 1 << (_STAY_BIT - 1)  # hours before the origin are negative
-    column_of = np.zeros(max(columns.values(), default=0) + 1, np.intp)
-    column_of[list(columns.values())] = np.arange(len(columns))
-
-    def keyed(batch: ResultBatch) -> tuple[np.ndarray, ResultBatch]:
-        batch = batch.where(np.isin(batch.measure, list(columns.values())) & ~np.isnan(origin[batch.stay]))
+    is_wanted = np.isin(np.arange(np.iinfo(np.int8).max + 1), list(columns.values()))
+    by_measure, hours_of_batches = _ByMeasure(), []
+    for batch in batches:
+        batch = batch.where(is_wanted.take(batch.measure))
+        batch = batch.where(~np.isnan(origin[batch.stay]))
         hour = np.ceil((np.round(batch.seconds) + batch.span - origin[batch.stay]) / HOUR).astype(np.int64)
-        return (batch.stay.astype(np.int64) << _STAY_BIT) + hour + before, batch
+        keys = (batch.stay.astype(np.int64) << _STAY_BIT) + hour + before
+        by_measure.add(batch, keys)
+        hours_of_batches.append(_sorted_distinct([keys]))
+    rows = _sorted_distinct(hours_of_batches)
+    del hours_of_batches
 
-    rows = _sorted_distinct([_sorted_distinct([keyed(batch)[0]]) for batch in batches])
-    # float64 holds sums of a few float32 values exactly, so their order does not matter.
-    sums, counts = np.zeros(len(rows) * len(columns)), np.zeros(len(rows) * len(columns), np.float32)
-    for keys, batch in map(keyed, batches):
-        cells = np.searchsorted(rows, keys) * len(columns) + column_of[batch.measure]
-        np.add.at(sums, cells, batch.value.astype(float))
-        np.add.at(counts, cells, np.float32(1))
-    means = np.divide(sums, counts, out=np.full(len(sums), np.nan, np.float32), where=counts > 0)
-    means = means.reshape(len(rows), len(columns))
+    means = np.full((len(rows), len(columns)), np.nan, np.float32)
+    for column, measure in enumerate(columns.values()):
+        keys, values = by_measure.pop(measure)
+        row = np.searchsorted(rows, keys)
+        # float64 holds sums of a few float32 values exactly, so their order does not matter.
+        sums, counts = np.bincount(row, values), np.bincount(row)
+        filled = np.flatnonzero(counts)
+        means[filled, column] = sums[filled] / counts[filled]
     hours = ((rows & _TIME_BITS) - before).astype(float)
     return TimeSeries.from_rows(tuple(columns), len(origin), rows >> _STAY_BIT, hours, means)
 

@@ -29,47 +29,33 @@ from .twins import surplus_copies
 _RULES = {"path", "synthetic_patients", "panels", "adults", "emergency_only", "icu_only"}
 
 
-def load_cohort(
-    source: Source = None,
-    *,
-    outcomes: bool = False,
-    stored: bool = False,
-    optional_labs: Collection[str] = (),
-    outcome_labs: Collection[str] = (),
-) -> Cohort:
+def load_cohort(source: Source = None, *, outcomes: bool = False) -> Cohort:
     """Load the whole stays of a folder, archive or table, or of the synthetic cohort for None.
 
     Args:
         source: A path, a DataFrame or a cohort, a list of them to pool, or the settings that name one.
         outcomes: Also read the codes of diagnoses, drugs and tests, which only the outcome models need.
-        stored: The settings are a stored run's, so take its ranges and mappings as they are. Otherwise
-            unsound ranges, mappings that match or change nothing, and added labs that the source lacks,
-            are refused.
-        optional_labs: The added labs that the source may lack, such as those of a model from elsewhere.
-        outcome_labs: The measures that may be mapped without being added, since an outcome model reads them.
 
     Returns:
         The stays that the settings' rules keep. `Cohort.episodes` trims them as a run does.
 
     Raises:
-        DrawlessError: The source cannot be read, or no stay is left.
+        DrawlessError: The source cannot be read, or no stay is left. Unsound ranges, mappings that match
+            nothing, and added labs that no source holds, are refused too.
     """
-    settings = as_settings(source)
-    if not stored:
-        settings.require_sound_ranges()
-    cohort = _after_all_rules(settings, outcomes, require_matches=not stored)
-    absent = [lab for lab in settings.add_labs if lab not in (*cohort.catalogue.names, *optional_labs)]
-    if absent and not stored:
+    return load_for_model(as_settings(source), (), outcomes=outcomes)
+
+
+def load_for_model(settings: DataSettings, labs: Collection[str], *, outcomes: bool = False) -> Cohort:
+    """Load stays as `load_cohort` does, where the source may lack any of a model's `labs`."""
+    settings.require_sound_ranges()
+    cohort = _after_all_rules(settings, outcomes, require_matches=True)
+    if absent := [lab for lab in settings.add_labs if lab not in (*cohort.catalogue.names, *labs)]:
         raise DrawlessError(
             f"{settings.path}: `data.add_labs` has {', '.join(absent[:8])}, but no usable result was read as "
             "that; remove it, or give its `spellings` or, for a database, its `ids`"
         )
     return _on_own_labs(cohort, settings)
-
-
-def load_for_model(settings: DataSettings, labs: Collection[str], *, outcomes: bool = False) -> Cohort:
-    """Load stays as `load_cohort` does, where the source may lack any of a model's `labs`."""
-    return load_cohort(settings, outcomes=outcomes, optional_labs=labs)
 
 
 def load_as_stored(settings: DataSettings, *, outcomes: bool = False) -> Cohort:

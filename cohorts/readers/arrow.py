@@ -9,6 +9,13 @@ import pyarrow.compute
 pc: Any = pyarrow.compute
 """Its functions are made on import, so no checker sees them."""
 Column: TypeAlias = pa.Array | pa.ChunkedArray
+_CHUNK_ROWS = 1 << 18
+
+
+def repeated(value: pa.Scalar, count: int) -> pa.ChunkedArray:
+    """Return a column that holds one value `count` times, in chunks that all share the same memory."""
+    chunk = pa.repeat(value, min(count, _CHUNK_ROWS))
+    return pa.chunked_array([chunk[: count - start] for start in range(0, count, _CHUNK_ROWS)], value.type)
 
 
 def runs(table: pa.Table) -> tuple[pa.Table, np.ndarray]:

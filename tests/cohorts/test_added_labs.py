@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from drawless.cohorts import CATALOGUE, DataSettings, DrawlessError, fingerprint, load_cohort
+from drawless.cohorts import CATALOGUE, DataSettings, DrawlessError, fingerprint, load_as_stored, load_cohort
 from drawless.cohorts.labs import KNOWN_LABS
 from drawless.cohorts.panels import labs_in_panel
 from drawless.common.overrides import validated
@@ -93,7 +93,7 @@ def test_an_added_lab_that_the_source_lacks_is_refused_unless_the_run_is_stored(
     data = settings(path=write("labs.csv", "patient_id,time,K\n1,0,4"), add_labs=["INR"])
     with pytest.raises(DrawlessError, match="has INR, but no usable result"):
         load_cohort(data)
-    assert load_cohort(data, stored=True).catalogue.names == ("K",)
+    assert load_as_stored(data).catalogue.names == ("K",)
 
 
 def test_a_test_that_is_mapped_to_an_other_lab_is_read(load):

@@ -3,7 +3,7 @@ import gzip
 import pytest
 
 from drawless.cohorts import DataSettings, DrawlessError, load_cohort
-from drawless.cohorts.readers import sheets
+from drawless.cohorts.readers import csv_chunks
 
 ROWS = "".join(f"Quill,{hour},4\n" for hour in range(40))
 BAD = {
@@ -37,7 +37,7 @@ BAD = {
 @pytest.mark.parametrize("fault", BAD)
 def test_an_error_quotes_no_patients_row(fault, write, monkeypatch):
     name, content, settings, cause = BAD[fault]
-    monkeypatch.setattr(sheets, "_BLOCK_BYTES", 100)
+    monkeypatch.setattr(csv_chunks, "_BLOCK_BYTES", 100)
     with pytest.raises(DrawlessError, match=cause) as error:
         load_cohort(DataSettings(path=write(f"source/{name}", content).parent, **settings))
     assert "quill" not in str(error.value).lower()

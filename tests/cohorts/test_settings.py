@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from drawless.cohorts import CATALOGUE, DataSettings, DrawlessError, load_cohort, read_rows
+from drawless.cohorts import CATALOGUE, DataSettings, DrawlessError, load_as_stored, load_cohort, read_rows
 from drawless.common.overrides import parse_changes, parse_yaml, validated
 
 
@@ -81,7 +81,7 @@ def test_a_stored_run_keeps_its_ranges_and_mappings(write):
     settings = DataSettings(path=path, ranges={"Hgb": {"normal": (135, 175)}}, labs={"Pot": "K"})
     with pytest.raises(DrawlessError, match="g/L"):
         load_cohort(settings)
-    assert load_cohort(settings, stored=True).catalogue["Hgb"].normal == (135, 175)
+    assert load_as_stored(settings).catalogue["Hgb"].normal == (135, 175)
 
 
 @pytest.mark.parametrize(

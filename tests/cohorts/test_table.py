@@ -14,7 +14,7 @@ from drawless.cohorts import (
     read_rows,
     read_time,
 )
-from drawless.cohorts.readers import sheets
+from drawless.cohorts.readers import csv_chunks
 from drawless.cohorts.readers.export import blocks
 
 SI = {"Cr": (88.4, "µmol/L"), "Hgb": (10, "g/L"), "BUN": (0.357, "mmol/L"), "Ca": (0.2495, "mmol/L")}
@@ -126,7 +126,7 @@ def test_every_container_gives_the_same_cohort(shape, results, clean, tmp_path):
 
 @pytest.mark.parametrize("block", [150, 151, 997])
 def test_blocks_are_not_cut_inside_quotes(block, results, clean, load, monkeypatch):
-    monkeypatch.setattr(sheets, "_BLOCK_BYTES", block)
+    monkeypatch.setattr(csv_chunks, "_BLOCK_BYTES", block)
     assert fingerprint(load(csv(results.assign(note='a,"b"\nc\n')))) == fingerprint(clean)
 
 

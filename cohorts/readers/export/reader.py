@@ -25,19 +25,23 @@ from .tables import Export, read_export, require_times
 _UNREADABLE_TIMES = 0.05
 # Beyond this share of rows without an id or a time, a blank probably means "as above".
 _BLANKS = 0.4
+_BATCH_ROWS = 1 << 18
 
 
 def read(files: Sequence[File], settings: DataSettings, outcomes: bool) -> SourceData:
     """Read an export. It has no codes, so `outcomes` changes nothing."""
     export = read_export(files, settings, keep_all=False)
+    # Arrow would keep the memory of the tables as they were written for itself.
+    pa.default_memory_pool().release_unused()
     for sheet, stay in zip(export.sheets, export.stay, strict=True):
         require_times(sheet, _UNREADABLE_TIMES)
         _require_owners(sheet, stay)
     measures = settings.measures()
     counts = np.zeros((len(qualifiers.PROBLEMS), len(measures.names)), int)
     for sheet, problem in zip(export.sheets, export.problems, strict=True):
-        cells = problem.astype(np.int32) * len(measures.names) + sheet.results["measure"].to_numpy()
-        counts += np.bincount(cells, minlength=counts.size).reshape(counts.shape)
+        for batch, own in _in_parts(sheet, problem):
+            cells = own.astype(np.int32) * len(measures.names) + batch["measure"].to_numpy()
+            counts += np.bincount(cells, minlength=counts.size).reshape(counts.shape)
     unread = unread_names(export)
     unmatched = _unmatched(export, settings, np.flatnonzero(counts.sum(axis=0)).tolist(), unread)
     for sheet in export.sheets:
@@ -92,13 +96,20 @@ def row_span(sheet: ResultSheet, rows: np.ndarray | slice = slice(None)) -> int:
     return HOUR if is_hourly else 0
 
 
+def _in_parts(sheet: ResultSheet, problem: np.ndarray) -> Iterator[tuple[pa.RecordBatch, np.ndarray]]:
+    """Yield a sheet's results with their problems, in parts so that work on them needs little memory."""
+    start = 0
+    for batch in sheet.results.select(["row", "measure", "text", "unit"]).to_batches(_BATCH_ROWS):
+        yield batch, problem[start : start + len(batch)]
+        start += len(batch)
+
+
 def _batches(export: Export) -> Iterator[ResultBatch]:
     for sheet, stay, problem in zip(export.sheets, export.stay, export.problems, strict=True):
-        results = sheet.results.select(["row", "measure", "text", "unit"])
-        if problem.any():
-            results = results.filter(problem == qualifiers.NONE)
         span = row_span(sheet)
-        for batch in results.to_batches():
+        for batch, own in _in_parts(sheet, problem):
+            if own.any():
+                batch = batch.filter(own == qualifiers.NONE)
             row, measure = batch["row"].to_numpy(), batch["measure"].to_numpy()
             yield ResultBatch(
                 stay[row], sheet.times.seconds[row], measure, batch["text"], batch["unit"], span

@@ -9,7 +9,7 @@ import pyarrow as pa
 from ....common.errors import DrawlessError
 from ...cleaning import distinct, is_blank
 from ...measures import plain_name
-from ..arrow import Column, pc
+from ..arrow import Column, pc, repeated
 from ..databases.tables import each
 from ..files import naming
 from ..sheets import text
@@ -232,7 +232,7 @@ def _qualifier_notes(table: pa.Table, column_map: ColumnMap) -> dict[int, str]:
 def _long(table: pa.Table, names: NameMatcher) -> pa.Table:
     test = text(table["lab"])
     results = {
-        "row": np.arange(len(table)),
+        "row": np.arange(len(table), dtype=np.int32),
         "measure": table["measure"],
         "test": test,
         "text": table["value"],
@@ -249,16 +249,17 @@ def _wide(table: pa.Table, column_map: ColumnMap) -> pa.Table:
     parts = []
     roles = {*column_map.roles, *(role for _, role in column_map.qualifiers), "unit"}.intersection(QUALIFIERS)
     for position, (measure, unit) in column_map.labs.items():
-        row = np.flatnonzero(~each(table[str(position)], is_blank, bool))
+        row = np.flatnonzero(~each(table[str(position)], is_blank, bool)).astype(np.int32)
         part = {"row": row, "measure": np.full(len(row), measure, np.int8)}
-        part["test"] = pa.repeat(column_map.sheet.header[position], len(row))
+        part["test"] = repeated(pa.scalar(column_map.sheet.header[position]), len(row))
         part["text"] = table[str(position)].take(row)
         for role in sorted(roles):
-            cells = pa.repeat(pa.scalar(unit if role == "unit" else None, pa.string()), len(row))
+            cells = repeated(pa.scalar(unit if role == "unit" else None, pa.string()), len(row))
             if role in column_map.roles and not column_map.measures.is_vital[measure]:
                 cells = text(table[role]).take(row)
             if (position, role) in column_map.qualifiers:
-                cells = text(table[str(column_map.qualifiers[position, role])]).take(row).fill_null(cells)
+                own = text(table[str(column_map.qualifiers[position, role])]).take(row)
+                cells = pc.coalesce(own, cells)
             part[role] = cells
         parts.append(pa.table(part))
     return pa.concat_tables(parts)
@@ -278,6 +279,8 @@ def _qualified(results: pa.Table, issued: Times | None, column_map: ColumnMap) -
         status = qualifiers.read_statuses(results["status"])
         problem[(status <= Status.CANCELLED) & (problem == qualifiers.NONE)] = qualifiers.VOID
     problem[measure < 0] = qualifiers.OTHER_TEST
-    seconds = pa.nulls(len(results), pa.float64()) if issued is None else issued.seconds[results["row"]]
+    seconds = repeated(pa.scalar(None, pa.float64()), len(results))
+    if issued is not None:
+        seconds = issued.seconds[results["row"]]
     columns = {"measure": np.maximum(measure, -1), "text": written, "problem": problem, "status": status}
     return pa.table({name: results[name] for name in ("row", "test", "unit")} | columns | {"issued": seconds})
