@@ -17,7 +17,7 @@ _NONE = np.zeros(0, np.uint64)
 _OVERLAP_SHARE = 0.01
 # In a copy under the same ids, most patients that the split marks are recognised, and few of the others.
 # Some are not, where a run on several sources left out a patient's twin, or kept it in another part.
-_COPY_SHARE = 0.8
+_COPY_SHARE = 0.75
 # Among fewer patients than this, ids could agree so well by chance.
 _FEWEST_IN_COPY = 5
 
