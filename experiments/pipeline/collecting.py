@@ -33,6 +33,7 @@ _SCORED = (
     "calibration",
     "details",
     "audit",
+    "lab_fit",
     "orders",
     "kept_needles",
     "order_rules",

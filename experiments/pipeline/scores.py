@@ -16,6 +16,7 @@ from ..evaluation import breakdowns
 from ..evaluation.by_order import is_reviewed, order_tables
 from ..evaluation.certificate import RiskCheck, make_check, read_certificate
 from ..evaluation.counts import play_settings
+from ..evaluation.lab_fit import lab_fit
 from ..evaluation.metrics import METRICS, by_patient, metrics_table, resample_by_patient
 from ..evaluation.missed import missed_tables
 from ..evaluation.tuning import TUNED_FOR, Judged
@@ -84,6 +85,8 @@ def _breakdowns(run: RunFolder, replay: Replay, trace: pd.DataFrame) -> dict[str
         "calibration": breakdowns.calibration(trace, replay.episodes),
         "details": breakdowns.details(replay, trace, run.savings),
     }
+    if len(fit := lab_fit(trace, replay.episodes)):
+        tables["lab_fit"] = fit
     if (audit := prepared_audit(run)) and trace["omitted"].to_numpy().any():
         tables["audit"] = audit(breakdowns.decisions(replay, trace.loc[trace["omitted"]].reset_index()))
     if run.config.decisions:
