@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from ...cohorts import Cohort
 from ...envs import Replay
 from .counts import by_draw
 
@@ -32,10 +33,18 @@ def missed_tables(replay: Replay, trace: pd.DataFrame) -> dict[str, pd.DataFrame
         hours_to_next_check=(next_check["hours"] - results["hours"]).round(1),
         next_value=next_check["value"],
     )
-    columns = ["patient_id", "stay_id", "time", "panel", "lab", "unit", "last_seen_time", "last_seen_value"]
+    columns = [*_source_ids(replay.episodes), "time", "panel", "lab", "unit", "last_seen_time", "last_seen_value"]
     columns += ["hidden_value", "harm", "hours_to_next_check", "next_value"]
     missed = missed.loc[missed["harm"] != ""].sort_values(["stay", "hours"], kind="stable")
     return {"missed": missed.loc[:, columns], "courses": results.drop(columns=["stay", "panel"])}
+
+
+def _source_ids(episodes: Cohort) -> pd.DataFrame:
+    """Give each stay's ids as its source has them. Where several sources are pooled, it is named too."""
+    if "source" not in episodes.stays:
+        return episodes.stays.loc[:, ["patient_id", "stay_id"]]
+    ids = episodes.stays.loc[:, ["source", "source_patient_id", "source_stay_id"]]
+    return ids.set_axis(["source", "patient_id", "stay_id"], axis=1)
 
 
 def _results_of_labs_with_a_miss(replay: Replay, trace: pd.DataFrame) -> pd.DataFrame:
@@ -54,7 +63,7 @@ def _results_of_labs_with_a_miss(replay: Replay, trace: pd.DataFrame) -> pd.Data
         [(each.panel, each.name, each.unit, *(each.action or (None, None))) for each in labs],
         columns=["panel", "lab", "unit", "action_low", "action_high"],
     ).astype({"action_low": float, "action_high": float})
-    ids = episodes.stays[["patient_id", "stay_id"]].take(stay).reset_index(drop=True)
+    ids = _source_ids(episodes).take(stay).reset_index(drop=True)
     results = pd.concat([ids, limits.take(lab).reset_index(drop=True)], axis=1).assign(
         stay=stay,
         hours=hours,

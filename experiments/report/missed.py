@@ -11,7 +11,7 @@ from ...common.spreadsheets import inert
 from ..evaluation.missed import HARMS
 
 _KEYS = ["predictor", "policy", "seed"]
-_COURSE = [*_KEYS, "patient_id", "stay_id", "lab"]
+_COURSE = [*_KEYS, "source", "patient_id", "stay_id", "lab"]
 # In the units of the drawing's view box, which leaves room around the plot for its labels.
 _WIDTH, _HEIGHT = 270, 90
 
@@ -66,7 +66,7 @@ def _records_by_course(frame: pd.DataFrame) -> dict[tuple[Any, ...], list[dict[A
     """Group a table's rows by course, with None in each empty cell."""
     by_course: dict[tuple[Any, ...], list[dict[Any, Any]]] = {}
     for row in frame.astype(object).where(frame.notna(), None).to_dict("records"):
-        by_course.setdefault(tuple(row[name] for name in _COURSE), []).append(row)
+        by_course.setdefault(tuple(map(row.get, _COURSE)), []).append(row)
     return by_course
 
 
