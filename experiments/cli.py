@@ -1,6 +1,8 @@
 """The `drawless` command. Each subcommand imports what it needs, so that `--help` answers at once."""
 
 import argparse
+import atexit
+import gc
 import json
 import sys
 from collections.abc import Callable, Sequence
@@ -22,6 +24,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         The exit status: 0, 1 after an error that was told in one line, or 130 after an interruption.
     """
     arguments = _parser().parse_args(argv)
+    if argv is None and arguments.handler is _advise:
+        # This process is brief, and would spend a fifth of its time searching the libraries for garbage.
+        gc.disable()
+        atexit.register(gc.freeze)
     try:
         from ..common.errors import DrawlessError
 

@@ -64,7 +64,7 @@ class Doubts:
                 self.reasons[lab] += reasons
                 if self._is_latest(source, lab):
                     self.told_by_stand_in.add(lab)
-        for column in np.flatnonzero(draws.order_unknown.any(axis=0)):
+        for column in np.flatnonzero(draws.order_unknown.any(axis=0)).tolist():
             if (lab := stay.catalogue.names[column]) not in self.told_by_stand_in:
                 self.reasons[lab] += self._unknown_order(draws, column, "its results")
         for column, lab in enumerate(stay.others.names):

@@ -243,13 +243,19 @@ class Stay:
             if self.measures.is_vital[measure]
             else lab_named(name, self.measures)
         )
+        limits = self.labs.limits
+        if isinstance(value, float | int) and not unit and self.measures.names[measure] in limits.names:
+            low, high = limits[lab].plausible
+            # Most results need no cleaning, which takes a hundred times as long as this.
+            if low <= value <= high and not isinstance(value, bool):
+                return LabResult(seconds, lab, as_written(value))
         # A comma before three digits may group thousands, so that one stays unreadable.
         text = "" if pd.isna(value) is True else re.sub(r"(?<=\d),(?=\d\d?(?!\d))", ".", str(value))
         parts = None if unit else _WITH_UNIT.fullmatch(text.strip())
         # Other words after a number may be a flag, such as H.
         if parts and ("/" in parts["unit"] or self.measures[measure].factor(parts["unit"])):
             text, unit = parts.groups()
-        _, number, problem = clean_result(name, text, unit, self.labs.limits, self.measures)
+        _, number, problem = clean_result(name, text, unit, limits, self.measures)
         return LabResult.cleaned(seconds, lab, number, problem, text, unit or "")
 
     def extend(self, results: Iterable[LabResult], plain: ResultArrays | None = None) -> None:

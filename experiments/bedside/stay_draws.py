@@ -45,6 +45,11 @@ class StayDraws(NamedTuple):
         """Group each of several stays' results of the labs in `catalogue` into draws, as a cohort's are."""
         stay = np.repeat(np.arange(len(results)), [len(each.seconds) for each in results])
         seconds, labs, values = ResultArrays.joined(*results)
+        if not len(seconds):
+            no_labs = np.zeros((0, len(catalogue)), bool)
+            return [cls(seconds, no_labs.astype(np.float32), no_labs, no_labs, np.zeros(0, bool))] * len(
+                results
+            )
         # Grouping takes time for each lab, with or without results.
         present, labs = np.unique(labs, return_inverse=True)
         names = tuple(catalogue.names[lab] for lab in present)
@@ -109,10 +114,10 @@ def as_cohort(stays: Sequence[Stay], episodes: Sequence[StayDraws]) -> tuple[Coh
     present = {measures.names[index]: int(index) for index in np.unique(batch.measure)}
     vitals = {name: index for name, index in present.items() if measures.is_vital[index]}
     others = {name: index for name, index in present.items() if name not in vitals}
-    series = [
+    vital_means, other_means = (
         hourly_means([batch], columns, origin) if columns else TimeSeries.empty(len(stays))
         for columns in (vitals, others)
-    ]
+    )
     facts = {
         "sex": [SEXES.index(stay.patient.sex) for stay in stays],
         "race": [RACES.index(stay.patient.race) for stay in stays],
@@ -121,7 +126,7 @@ def as_cohort(stays: Sequence[Stay], episodes: Sequence[StayDraws]) -> tuple[Coh
         "row_hours": row_span / HOUR,
     }
     table = pd.DataFrame(np.array(list(facts.values()), float).T, columns=list(facts))
-    return Cohort("bedside", catalogue, table, draws, *series), seen
+    return Cohort("bedside", catalogue, table, draws, vital_means, other_means), seen
 
 
 def local_lead(stay: Stay) -> float:

@@ -109,7 +109,8 @@ class _WardReader:
         self._nameless = np.flatnonzero(owners.isna())
         # A blank id may mean "as above", or be a slip in the first row of the patient below.
         self._neighbours = [filled.to_numpy()[self._nameless] for filled in (owners.ffill(), owners.bfill())]
-        self._other_tests = dict(iter(rows.other_tests.groupby("patient_id")["seconds"]))
+        in_order = rows.other_tests.sort_values("seconds")
+        self._last_other_test = dict(zip(in_order["patient_id"], in_order["seconds"], strict=True))
 
     def stays(self) -> Iterator[tuple[str, Stay]]:
         """Yield each patient's id and stay, and last an entry for any rows without an id."""
@@ -154,11 +155,11 @@ class _WardReader:
         plain = ResultArrays(columns.seconds, columns.measure, columns.value).where(
             is_used & columns.is_plain
         )
-        results = [self._result(columns, row) for row in np.flatnonzero(is_used & ~columns.is_plain)]
+        results = [self._result(columns, row) for row in np.flatnonzero(is_used & ~columns.is_plain).tolist()]
         results += [*self._of_unread_columns, *self._beside_nameless_rows(patient)]
-        if patient in self._other_tests:
+        if patient in self._last_other_test:
             name = self._measures.names[OTHER_BLOOD_TEST]
-            results.append(LabResult(float(round(self._other_tests[patient].max())), name, None))
+            results.append(LabResult(float(round(self._last_other_test[patient])), name, None))
         stay.extend(filter(None, results), plain)
 
         own_tests = set(columns.test[columns.measure < 0])
@@ -203,7 +204,7 @@ class _WardReader:
             if columns.lab[row]:
                 problem = f"{columns.text[row][:40]!r} (a row without an id, which may be this patient's)"
                 # Its time may be another patient's too, so it says nothing of when this one's next draw is.
-                results.append(LabResult(None, columns.lab[row], None, problem))
+                results.append(LabResult(None, str(columns.lab[row]), None, problem))
         return results
 
 

@@ -99,7 +99,7 @@ def read_rows(source: Source, upload: File | None = None) -> Rows:
 
 def _owners(export: Export) -> list[np.ndarray]:
     """Name, for each sheet, its (rows,) patients, or None. A row outside any stay still has its own id."""
-    patient_of_stay = np.append(export.stays["patient_id"].to_numpy(object), None)
+    patient_of_stay = np.array([*export.stays["patient_id"], None], object)
     spellings = {id_key(patient): patient for patient in patient_of_stay[:-1]}
     owners = []
     for sheet, stay in zip(export.sheets, export.stay, strict=True):
