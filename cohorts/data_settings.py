@@ -42,6 +42,13 @@ def _known_zone(name: str) -> str:
         raise ValueError(f"unknown time zone '{name}'; write it as in America/Chicago") from None
 
 
+def _absolute_paths(given: Any) -> Any:
+    paths = [given] if isinstance(given, str | Path) else given or ()
+    if not (isinstance(paths, list | tuple) and all(isinstance(path, str | Path) for path in paths)):
+        raise ValueError("give a list of paths")
+    return [str(Path(path).expanduser().resolve()) for path in paths]
+
+
 class DataSettings(Settings):
     """The `data` section of a config: which source, how to read it and which stays to keep."""
 
@@ -57,6 +64,8 @@ class DataSettings(Settings):
     """Leave out admissions that are known not to be emergencies."""
     icu_only: bool = False
     """Keep only what was measured in an ICU."""
+    without_patients_of: Annotated[tuple[str, ...], BeforeValidator(_absolute_paths)] = ()
+    """Other sources, such as those kept for validation. Patients who are in them too are left out."""
     ranges: dict[str, Ranges] = Field(default_factory=dict)
     """By lab."""
     add_labs: Annotated[dict[str, AddedLab], BeforeValidator(added_labs.by_name)] = Field(default={})

@@ -267,7 +267,7 @@ def with_hourly_results(means: TimeSeries, draws: TimeSeries, row_hours: np.ndar
     """
     has_result = ~np.isnan(draws.values)
     added = np.array(draws.names)[has_result.any(axis=0)].tolist()
-    draws = draws.where(has_result.any(axis=1))
+    draws = draws.where(has_result.sum(axis=1) > 0)
     stamps = np.ceil(draws.hours + row_hours[draws.stay])
     # Complex numbers sort by their real part first, and so by stay and then by hour.
     own, new = means.stay + 1j * means.hours, draws.stay + 1j * stamps

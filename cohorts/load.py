@@ -6,6 +6,7 @@ from functools import partial
 from io import BytesIO
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pyarrow.parquet as pq
 
@@ -24,9 +25,17 @@ from .readers.sheets import frame_as_table
 from .source_list import READING_KEYS, SourceList
 from .stand_in import require_measured_hct
 from .synthetic import synthetic_cohort
-from .twins import surplus_copies
+from .twins import surplus_copies, twin_stays
 
-_RULES = {"path", "synthetic_patients", "panels", "adults", "emergency_only", "icu_only"}
+_RULES = {
+    "path",
+    "synthetic_patients",
+    "panels",
+    "adults",
+    "emergency_only",
+    "icu_only",
+    "without_patients_of",
+}
 
 
 def load_cohort(source: Source = None, *, outcomes: bool = False) -> Cohort:
@@ -74,7 +83,7 @@ def load_with_twins(settings: DataSettings) -> Cohort:
         return load_as_stored(settings)
     cohorts = {name: _after_all_rules(own, outcomes=False) for name, own in sources.items()}
     cohort, surplus = pooled(cohorts, settings.catalogue()), _surplus_copies(sources, cohorts)
-    split_id = cohort.stays["patient_id"].map(surplus).fillna(cohort.stays["split_id"])
+    split_id = cohort.stays["patient_id"].map(surplus.get).fillna(cohort.stays["split_id"])
     return _on_own_labs(replace(cohort, stays=cohort.stays.assign(split_id=split_id)), settings)
 
 
@@ -156,15 +165,30 @@ def _surplus_copies(sources: dict[str, DataSettings], cohorts: dict[str, Cohort]
     """Map the pooled id of each copy that is left out to the `split_id` of the copy that stays."""
     plain = dict(cohorts)
     for name, own in sources.items():
-        # Adding a known lab regroups some draws, and must not change who is in the cohort.
-        if known := [lab for lab in own.add_labs if lab in MEASURES.names]:
+        if known := _known_added_labs(own):
             plain[name] = _after_all_rules(own.without_labs(known), outcomes=False)
     surplus = surplus_copies(plain)
     return dict(zip(surplus["source"] + "/" + surplus["patient_id"], surplus["split_id"], strict=True))
 
 
+def _known_added_labs(settings: DataSettings) -> list[str]:
+    """List the labs that stays are matched without: they regroup draws, but must not change who is kept."""
+    return [lab for lab in settings.add_labs if lab in MEASURES.names]
+
+
+def _without_patients_of_others(cohort: Cohort, settings: DataSettings, whole: Cohort) -> Cohort:
+    """Leave out the patients of whom any stay of the `whole` source is in `without_patients_of` too."""
+    if known := _known_added_labs(settings):
+        whole = _read(settings.without_labs(known), outcomes=False)
+    is_shared = np.zeros(len(whole), bool)
+    for path in settings.without_patients_of:
+        is_shared[twin_stays(whole, _read(as_settings(path), outcomes=False))["first"]] = True
+    is_left_out = cohort.stays["patient_id"].isin(whole.stays.loc[is_shared, "patient_id"])
+    return cohort.without(is_left_out.to_numpy(), "patient of a source that is kept apart")
+
+
 def _after_each_rule(settings: DataSettings, outcomes: bool) -> Iterator[tuple[str, Cohort]]:
-    cohort = _read(settings, outcomes)
+    whole = cohort = _read(settings, outcomes)
     yield "read", cohort
     if settings.adults:
         unclear = cohort.stays["age"].to_numpy() == UNCLEAR_AGE
@@ -180,6 +204,9 @@ def _after_each_rule(settings: DataSettings, outcomes: bool) -> Iterator[tuple[s
         cohort = cohort.without(cohort.stays["emergency"].to_numpy() == 0, "not an emergency admission")
         known = cohort.stays["emergency"].notna().to_numpy().any() or not len(cohort)
         yield "emergency admissions" if known else "emergency admissions (not recorded)", cohort
+    if settings.without_patients_of:
+        cohort = _without_patients_of_others(cohort, settings, whole)
+        yield "not in the sources kept apart", cohort
     if settings.icu_only:
         yield "ICU hours", _icu_hours(cohort)
 

@@ -26,7 +26,7 @@ def origin_columns(
     if clock == "utc" and time_zone:
         in_utc = pd.DatetimeIndex(origin.astype("datetime64[s]"))
         on_the_wall = in_utc.tz_localize("UTC").tz_convert(time_zone).tz_localize(None)
-        lead = np.asarray((on_the_wall - in_utc).total_seconds())
+        lead = (on_the_wall.to_numpy() - in_utc.to_numpy()) / np.timedelta64(1, "s")
     local = origin if clock == "local" else origin + lead
     return {
         "clock": np.where(times_of_day, local % DAY / HOUR, np.nan),

@@ -101,7 +101,8 @@ def _sharing_a_span(ours: TimeSeries, theirs: TimeSeries, labs: tuple[str, ...],
         found = spans(draws, labs, bits)
         table = pd.DataFrame({role: found.stay, "digest": found.digest, f"{role}_hours": found.hours})
         table = table.drop_duplicates([role, "digest"])
-        tables.append(table.loc[table.groupby("digest")[role].transform("size") <= _MOST_STAYS])
+        digest = pd.factorize(table["digest"])[0]
+        tables.append(table.loc[np.bincount(digest)[digest] <= _MOST_STAYS])
     pairs = tables[0].merge(tables[1], on="digest")
     return pairs.assign(later=pairs["second_hours"] - pairs["first_hours"])
 

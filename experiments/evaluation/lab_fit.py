@@ -59,7 +59,7 @@ def lab_fit(trace: pd.DataFrame, episodes: Cohort) -> pd.DataFrame:
     shape = (patient.max() + 1, len(labs))
     cell = patient[trace["stay"].to_numpy()] * len(labs) + trace["lab"].to_numpy()
 
-    def summed(*columns: np.ndarray | pd.Series) -> np.ndarray:
+    def summed(*columns: np.ndarray) -> np.ndarray:
         return np.sum([np.bincount(cell, column, np.prod(shape)) for column in columns], axis=0).reshape(
             shape
         )
@@ -71,7 +71,7 @@ def lab_fit(trace: pd.DataFrame, episodes: Cohort) -> pd.DataFrame:
     results = summed(np.ones(len(trace)))
     happened, foreseen = (summed(*trace[list(names)].to_numpy().T) for names in (events.values(), events))
     checks = {
-        "abnormal": within_points(summed(trace["abnormal"]), summed(trace["p_abnormal"])),
+        "abnormal": within_points(*map(summed, trace[["abnormal", "p_abnormal"]].to_numpy(float).T)),
         "important_events": _Check(
             happened, foreseen, foreseen / FACTOR_TOLERATED, foreseen * FACTOR_TOLERATED
         ),

@@ -28,7 +28,7 @@ def by_source(run: RunTables) -> Section | None:
         return None
     means = run.averaged("subgroups", run.featured, "by", "group").query("by == 'source'")
     rates = ["reduction", "wrong_calls", "important_hidden", "new_criticals_hidden"]
-    if means["coverage"].count():
+    if means["coverage"].notna().to_numpy().any():
         rates.append("coverage")
     means = means.rename(columns={"group": "source"})
     labels = [run.label(Contest(*pair)) for pair in zip(means["predictor"], means["policy"], strict=True)]

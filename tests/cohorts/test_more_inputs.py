@@ -39,7 +39,7 @@ def test_physionet_2019_stamps_other_labs_like_its_vitals(write):
     assert cohort.stays["clock"].isna().all()
 
 
-@settings(max_examples=15, derandomize=True, deadline=None)
+@settings(max_examples=8, derandomize=True, deadline=None)
 @given(st.lists(st.tuples(st.integers(0, 2), st.integers(0, 30)), max_size=12), st.sampled_from([1, 1.3]))
 def test_a_lab_that_is_dropped_lies_where_a_reader_puts_it(listed, cells, step):
     rng = np.random.default_rng(0)

@@ -163,3 +163,15 @@ def test_a_stay_is_recognised_whichever_labs_are_added():
     with_more = load_cohort(DataSettings(synthetic_patients=60, add_labs=["Hct", "INR"]))
     assert np.isin(stay_digests(plain), stay_digests(with_more)).all()
     assert recognise(plain, stay_digests(with_more)).matched.mean() > 0.9
+
+
+def test_the_patients_of_a_source_that_is_kept_apart_are_left_out(copies, tmp_path):
+    first, second = copies
+    second.to_frame().to_parquet(apart := tmp_path / "apart.parquet")
+    settings = DataSettings(path=first, without_patients_of=[apart])
+    left_out = set(first.stays["patient_id"]) - set(load_cohort(settings).stays["patient_id"])
+    assert left_out == set(first.stays["patient_id"].iloc[twin_stays(first, second)["first"]])
+    assert len(left_out) > 100
+    assert flow(settings).set_index("rule").loc["not in the sources kept apart", "patients"] == 300 - len(
+        left_out
+    )

@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 from drawless.cohorts import describe, load_cohort, summary
+from drawless.cohorts.twins import twin_stays
 
 
 @pytest.mark.parametrize(
@@ -81,3 +82,30 @@ def test_clif_gives_the_results_of_mimic4_but_for_named_reasons(real_data, tmp_p
     a, b = (Counter(row for row in listed(cohort) if row[0] in ours & theirs) for cohort in (own, clif))
     assert a.total() > 18_000
     assert (a - b, b - a) == ({}, {})
+
+
+def test_the_open_sets_that_share_patients_are_told_from_those_that_do_not(real_data):
+    names = ("physionet2012", "physionet2019-a", "physionet2019-b", "mimic4-demo", "eicu-hourly")
+    older, a, b, mimic, eicu = (load_cohort(real_data / name) for name in names)
+    shared = [len(twin_stays(*pair)) for pair in ((a, mimic), (b, eicu), (older, b), (a, b), (a, eicu))]
+    assert shared == [7, 4, 0, 0, 0]
+
+    def runs_of_vitals(cohort, name):
+        """Each run of five hourly readings that only one stay has."""
+        readings = pd.DataFrame(
+            {"stay": cohort.vitals.stay, 0: cohort.vitals.with_columns((name,)).values[:, 0]}
+        )
+        readings = readings.dropna().round()
+        runs = readings.join([readings.groupby("stay")[0].shift(n).rename(n) for n in range(1, 5)]).dropna()
+        return runs.drop_duplicates(list(range(5)), keep=False)
+
+    # Vital signs play no part in the matching, so they are a check on it.
+    pairs = pd.concat(
+        runs_of_vitals(older, name).merge(runs_of_vitals(a, name), on=list(range(5)))
+        for name in ("heart_rate", "sbp")
+    )
+    by_vitals = pairs.value_counts(["stay_x", "stay_y"]).loc[lambda count: count >= 6].index
+    by_labs = pd.MultiIndex.from_frame(twin_stays(older, a))
+    assert len(by_vitals) > 3500
+    assert by_vitals.isin(by_labs).mean() > 0.95
+    assert by_labs.isin(by_vitals).mean() > 0.95

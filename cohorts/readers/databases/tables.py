@@ -39,7 +39,8 @@ class Tables:
     @property
     def clock(self) -> Clock:
         """The clock of the times that were read so far."""
-        return next(iter(self._first_on_clock), "elapsed")
+        clocks: list[Clock] = [*self._first_on_clock, "elapsed"]
+        return clocks[0]
 
     def get(self, name: str) -> File | None:
         """Return the file of a table, or None if the database lacks it."""
