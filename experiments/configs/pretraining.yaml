@@ -1,5 +1,5 @@
 # The built-in run `pretrained`. `make pretrained DATA=folder` runs this in a folder of the open data.
-data: [physionet2012, physionet2019-a, physionet2019-b, mimic3-demo]
+data: [physionet2012, mimic3-demo, physionet2019-a, physionet2019-b]
 audit: false
 learn_labs: [Hct, Glucose, INR, PTT, Lactate, Albumin, Bilirubin, ALT, AST, ALP]
 fit_folds: [forecaster]
@@ -7,6 +7,10 @@ risk: {wrong_calls: null, important_hidden: 0.05, new_criticals_hidden: 0.05}
 predictors:
   forecaster:
     policies: [threshold, one-step]
+    units: 72
+    components: 4
+    lab_dropout: 0.05
+    training: {learning_rate: 0.006, batch_size: 192, weight_decay: 0.2, epochs: 45, patience: 6}
   lstm: {}
 policies:
   one-step: {objective: harm}

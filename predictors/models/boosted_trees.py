@@ -71,7 +71,7 @@ class BoostedTrees(Predictor):
     def load(self, folder: Path) -> None:
         """Read the scales and the trees, and refuse a tree file that is cut short."""
         super().load(folder)
-        self.history = History(self.arrays)
+        self.history = History(self.arrays, format_1="shift" not in self.arrays)
         texts = [(folder / f"trees-{lab}.txt").read_text("utf-8") for lab in range(len(self.catalogue))]
         # LightGBM aborts the whole process on a model that is cut short.
         if not all("end of trees" in text for text in texts):

@@ -19,7 +19,14 @@ from ..training import Fitting, Training
 from ..training import train as run_training
 from . import signs
 from .forecaster_network import Embedding, ForecasterNetwork
-from .history import LAB_FEATURES, STAY_FEATURES, History, is_between_steps, measure_scales, unmeasured_scales
+from .history import (
+    FORMAT_1_LAB_FEATURES,
+    STAY_FEATURES,
+    History,
+    is_between_steps,
+    measure_scales,
+    unmeasured_scales,
+)
 from .learned_weights import LearnedWeights
 from .lessons import Lesson, lessons_of, shuffled_groups, visibility_by_lab_or_panel, without_some_inputs
 from .mixture import Mixture
@@ -86,7 +93,7 @@ class Forecaster(NeuralPredictor[ForecasterNetwork]):
     def build(self) -> ForecasterNetwork:
         """Make the network, and work out the encoded limits and the weights of the necessity."""
         catalogue, options = self.catalogue, self.options
-        self.history = History(self.arrays, options.coming_draw, blanks_absent=self.takes_any_labs)
+        self.history = History(self.arrays, options.coming_draw, format_1=not self.takes_any_labs)
         resolution, limits = self.history.resolution, catalogue.completed
         lows = np.stack(np.broadcast_arrays(catalogue.low, catalogue.critical_low, limits.action_low))
         highs = np.stack(np.broadcast_arrays(catalogue.high, catalogue.critical_high, limits.action_high))
@@ -102,7 +109,9 @@ class Forecaster(NeuralPredictor[ForecasterNetwork]):
 
         labs = len(catalogue)
         embedding = Embedding(labs, options.units) if self.takes_any_labs else None
-        backbone = self.make_backbone(options.units if embedding else labs * LAB_FEATURES + STAY_FEATURES)
+        backbone = self.make_backbone(
+            options.units if embedding else labs * FORMAT_1_LAB_FEATURES + STAY_FEATURES
+        )
         return ForecasterNetwork(
             labs, embedding, backbone, options.head_units, options.components, options.dropout
         )

@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from . import signs
 from .backbone import Backbone
-from .history import LAB_FEATURES, STAY_FEATURES
+from .history import FORMAT_1_LAB_FEATURES, LAB_FEATURES, STAY_FEATURES
 from .neural import apply_linear
 
 
@@ -58,9 +58,12 @@ class ForecasterNetwork(nn.Module):
         self.embedding = embedding
         self.lstm = backbone  # the name under which its weights are stored
         self.dropout = nn.Dropout(dropout)
+        # The heads see the embedding too, or in format 1 the features of the stay.
         passed_on = embedding.by_stay.out_features if embedding else STAY_FEATURES
         self.view = nn.Linear(backbone.units + passed_on, labs * width)
-        self.own = nn.Parameter(torch.randn(LAB_FEATURES, width) / LAB_FEATURES**0.5)
+        features = LAB_FEATURES if embedding else FORMAT_1_LAB_FEATURES
+        self.own = nn.Parameter(torch.randn(features, width) / features**0.5)
+        self.own_by_lab = nn.Parameter(torch.zeros(labs, features, width)) if embedding else None
         self.hidden = nn.Linear(width, width)
         self.output = nn.Linear(width, 3 * components)
         with torch.no_grad():
@@ -95,9 +98,10 @@ class ForecasterNetwork(nn.Module):
             inputs, passed_on = torch.cat([*by_lab, by_stay], -1), by_stay
         summary, state = self.lstm(inputs, state)
         view = apply_linear(self.view, torch.cat([self.dropout(summary), passed_on], -1).flatten(0, 1))
-        view, own_features = view.reshape(-1, self.own.shape[1]), by_lab.flatten(1).T
+        own = self.own if self.own_by_lab is None else self.own + self.own_by_lab
+        own_history = torch.matmul(by_lab.flatten(1, 2).permute(2, 1, 0), own)  # (labs, rows, width)
+        joined = (view.reshape(len(view), len(own_history), -1) + own_history.transpose(0, 1)).flatten(0, 1)
         if wanted is not None:
-            view, own_features = view.index_select(0, wanted), own_features.index_select(0, wanted)
-        joined = torch.addmm(view, own_features, self.own)
+            joined = joined.index_select(0, wanted)
         hidden = apply_linear(self.hidden, joined.relu_()).relu_()
         return torch.addmm(self.output.bias[:, None], self.output.weight, hidden.T), state

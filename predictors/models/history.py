@@ -7,7 +7,10 @@ from ..base import Memory
 from ..record import PredictorInput, Record
 from .neural import mean_and_spread
 
-LAB_FEATURES, STAY_FEATURES = 9, 4
+LAB_FEATURES, STAY_FEATURES = 12, 4
+FORMAT_1_LAB_FEATURES = 9
+# In a stay of weeks the means over all results say little, so there are moving means over about so many.
+_RECENT_RESULTS, _RECENT_MOVES = 2.5, 3
 _RESOLUTIONS = (1.0, 0.1, 0.01)
 # A lab that can be below zero is shifted up by this many times its largest result, before its log is taken.
 _SHIFT_FACTOR = 5
@@ -72,22 +75,20 @@ class History:
     Args:
         scales: What `measure_scales` gave.
         coming: Whether the features tell the coming draw's time and orders.
-        blanks_absent: Whether a lab that is neither seen nor ordered has features of 0.
+        format_1: Whether to give the features that the models of format 1 read.
 
     Attributes:
         shift: (labs,) what is added to a lab that can be below zero, and 0 for the others.
         offset: (labs,) all that is added to a result before its log is taken.
     """
 
-    def __init__(
-        self, scales: dict[str, np.ndarray], coming: bool = True, blanks_absent: bool = False
-    ) -> None:
+    def __init__(self, scales: dict[str, np.ndarray], coming: bool = True, format_1: bool = False) -> None:
         self.resolution, self.mean, self.move = scales["resolution"], scales["mean"], scales["move"]
         # Format 1 stored no shift.
         self.shift = scales.get("shift", np.zeros_like(self.resolution))
         self.offset = self.resolution + self.shift
         self.to_level = self.move / scales["spread"]
-        self.coming, self.blanks_absent = coming, blanks_absent
+        self.coming, self.format_1 = coming, format_1
 
     def encode(self, values: np.ndarray) -> np.ndarray:
         """Put (..., labs) results on the log scale."""
@@ -99,7 +100,7 @@ class History:
 
     def memory(self, stays: int) -> Memory:
         """Make the summary of stays of which nothing has been seen."""
-        return list(np.zeros((7, stays, len(self.mean)), np.float32))
+        return list(np.zeros((10, stays, len(self.mean)), np.float32))
 
     def step(self, known: PredictorInput, memory: Memory) -> tuple[np.ndarray, np.ndarray, Memory]:
         """Add the previous draw to the summary, and compute the features for the coming one.
@@ -108,35 +109,46 @@ class History:
             The (features, stays, labs) and the (stays, features) features, and the next memory. Its first
                 array is the encoded last seen value.
         """
-        before, count, total, travelled, change, span, waited = memory
+        before, count, total, travelled, change, span, waited, earlier_change, recent, recent_move = memory
         encoded, fresh = self.encode(known.last), known.fresh.astype(np.float32)
         seen_again = fresh * np.minimum(count, 1)
         move = encoded - before
+        distance = np.abs(move)
+        recent_move = recent_move + seen_again / count.clip(1, _RECENT_MOVES) * (distance - recent_move)
         count = count + fresh
+        recent = recent + fresh / count.clip(1, _RECENT_RESULTS) * (encoded - recent)
         total = total + fresh * encoded
-        travelled = travelled + seen_again * np.abs(move)
+        travelled = travelled + seen_again * distance
+        earlier_change = earlier_change + seen_again * (change - earlier_change)
         change = change + seen_again * (move - change)
         span = span + seen_again * (waited - span)
         waited = _duration(known.since)
 
-        share = 1 / np.maximum(count, 1)
+        share, last = 1 / np.maximum(count, 1), encoded * known.seen
         by_lab = np.empty((LAB_FEATURES, *encoded.shape), np.float32)
         by_lab[0] = encoded * self.to_level
         by_lab[1] = np.arcsinh(change)
-        by_lab[2] = np.arcsinh(total * share - encoded * known.seen)
+        by_lab[2] = np.arcsinh(total * share - last)
         by_lab[3] = np.sqrt(travelled * share)
         by_lab[4] = 2 * share * known.seen - 1
         by_lab[5] = span
         by_lab[6] = fresh
         by_lab[7] = waited if self.coming else _duration(known.since - known.gap[:, None])
         by_lab[8] = known.ordered if self.coming else 0
-        if self.blanks_absent:
+        by_lab[9] = np.arcsinh(earlier_change)
+        by_lab[10] = np.arcsinh(recent - last)
+        by_lab[11] = np.sqrt(recent_move)
+        if self.format_1:
+            by_lab = by_lab[:FORMAT_1_LAB_FEATURES]
+        else:
+            # A lab that a stay lacks then counts for nothing, as if the model had no such lab.
             by_lab *= known.seen | known.ordered if self.coming else known.seen
         gap = known.gap if self.coming else known.previous_gap
         hours = known.hours if self.coming else known.hours - known.gap
         age = (known.age - 65) / 20
         by_stay = np.stack([_duration(gap), _duration(hours), _SEX_SIGN.take(known.sex), age], axis=-1)
-        return by_lab, by_stay, [encoded, count, total, travelled, change, span, waited]
+        memory = [encoded, count, total, travelled, change, span, waited, earlier_change, recent, recent_move]
+        return by_lab, by_stay, memory
 
     def sequence(self, known: PredictorInput) -> tuple[np.ndarray, np.ndarray]:
         """Run `step` over a batch, for (features, draws, stays, labs) and (draws, stays, features)."""

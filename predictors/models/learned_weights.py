@@ -14,7 +14,7 @@ from ...common.store import read_weights, save_weights
 _LABS_FILE = "labs.json"
 _BY_LAB = (
     *("resolution", "shift", "mean", "spread", "move"),
-    *("network.embedding.by_lab", "network.view.weight", "network.view.bias"),
+    *("network.embedding.by_lab", "network.view.weight", "network.view.bias", "network.own_by_lab"),
 )
 """The arrays in which each lab has an equal run of the first axis."""
 
