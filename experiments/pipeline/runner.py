@@ -15,6 +15,7 @@ from ...agents.registry import save_policy, saved_settings
 from ...common.errors import DrawlessError
 from ...common.paths import PRETRAINED, PRETRAINED_FOLDER, RISK_FILE, RunPaths
 from ...common.store import FORMAT
+from ...common.wording import listed
 from ...envs.loading import OtherData
 from ...predictors import Fitting, save_predictor
 from ..config import Config, load_config, run_config
@@ -251,7 +252,8 @@ def _write_study(run: RunFolder, staged: RunPaths) -> None:
         sections = study_module(config).study(cohort, getattr(config, config.study), fitting, staged.root)
     if cohort.inventory is not None and (read := export_section(export_table(cohort.inventory))):
         sections = [*sections, read]
-    write_report(staged.root, f"Drawless: {config.study} on {cohort.format}", sections, cohort.synthetic)
+    title = f"{config.study.capitalize()} on {listed(config.data.names)}"
+    write_report(staged.root, title, sections, cohort.synthetic)
     tables = (block for section in sections for block in section.blocks if isinstance(block, Table))
     board = next(table.frame for table in tables if table.name == "leaderboard")
     board.assign(data=cohort.format).to_csv(staged.leaderboard, index=False)

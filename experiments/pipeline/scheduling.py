@@ -29,6 +29,14 @@ from .writing import move_into_place, training_log
 _ONE_AT_A_TIME = threading.Lock()
 # Each worker holds the cohort, at about 0.1 GB for a million results.
 _MAX_LOCAL_WORKERS, _MAX_HELD_RESULTS = 8, 60_000_000
+_WORKER_ENVIRONMENT = {
+    # Torch's oneDNN keeps a kernel for each size of batch, and a rollout meets hundreds of sizes. Those
+    # kernels pin the freed memory between them, so a worker would double in size, and gain no speed.
+    "ONEDNN_PRIMITIVE_CACHE_CAPACITY": "16",
+    "LRU_CACHE_CAPACITY": "16",
+    # Loky takes any growth of 300 MB after the first job for a leak, but later jobs do need more.
+    "LOKY_MAX_MEMORY_LEAK_SIZE": "1e15",
+}
 
 
 def run_jobs(run: RunFolder, progress: bool) -> None:
@@ -133,7 +141,9 @@ def _executor(run: RunFolder, jobs: int) -> Iterator[tuple[Executor, int]]:
     elif workers <= 1:
         yield _InProcessExecutor(), 1
     else:
-        pool = loky.ProcessPoolExecutor(workers, initializer=_follow_parent)
+        pool = loky.ProcessPoolExecutor(
+            workers, initializer=_follow_parent, initargs=(os.getpid(),), env=_WORKER_ENVIRONMENT
+        )
         try:
             yield pool, workers
         except BrokenExecutor as error:
@@ -143,17 +153,21 @@ def _executor(run: RunFolder, jobs: int) -> Iterator[tuple[Executor, int]]:
             pool.shutdown(kill_workers=True)
 
 
-def _follow_parent() -> None:
-    """Make a worker leave Ctrl-C to its parent, and end when that is killed."""
+def _follow_parent(parent: int) -> None:
+    """Make a worker leave Ctrl-C to its parent, and end when that is killed.
+
+    It is told the parent's id, since the parent may be gone by the time that the worker has started.
+    """
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    parent = os.getppid()
 
     def watch() -> None:
         while os.getppid() == parent:
             time.sleep(0.5)
         os._exit(1)
 
-    threading.Thread(target=watch, daemon=True).start()
+    # On Windows a launcher may stand between the two, and an orphan keeps its parent's id.
+    if os.name == "posix":
+        threading.Thread(target=watch, daemon=True).start()
 
 
 @contextmanager

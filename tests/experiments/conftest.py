@@ -1,3 +1,4 @@
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -91,3 +92,35 @@ def refusal(capsys):
 @pytest.fixture
 def contents():
     return lambda folder: {path: path.is_file() and path.read_bytes() for path in folder.rglob("*")}
+
+
+@pytest.fixture(scope="module")
+def report_page():
+    """A page in Chromium."""
+    from playwright.sync_api import sync_playwright
+
+    if not (chromium := shutil.which("chromium") or shutil.which("google-chrome")):
+        pytest.skip("needs chromium")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu"]).new_page()
+
+
+@pytest.fixture(scope="module")
+def layout_faults(report_page):
+    """`layout_faults(report)` lists what a reader would lose on a laptop, on a phone or in print."""
+    check = (Path(__file__).parent / "report" / "layout_faults.js").read_text("utf-8")
+    # Print is as wide as the text of an A4 page, which is narrower than a Letter page's.
+    sizes = {"print": (703, 1000), "phone": (360, 640), "laptop": (1280, 800)}
+
+    def layout_faults(report, damage=""):
+        report_page.goto(report.as_uri())
+        if damage:
+            report_page.add_style_tag(content=damage)
+        faults = []
+        for medium, (width, height) in sizes.items():
+            report_page.set_viewport_size({"width": width, "height": height})
+            report_page.emulate_media(media="print" if medium == "print" else "screen")
+            faults += [f"{medium}: {fault}" for fault in report_page.evaluate(check, medium)]
+        return faults
+
+    return layout_faults

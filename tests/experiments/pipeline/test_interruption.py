@@ -7,9 +7,11 @@ import signal
 import socket
 import subprocess
 import sys
+import time
 
 import dask
 import pandas as pd
+import psutil
 import pytest
 import yaml
 from distributed import LocalCluster
@@ -64,6 +66,24 @@ def test_after_a_kill_resume_keeps_the_finished_jobs(config, trap, undisturbed, 
     assert {path: path.stat().st_mtime_ns for path in fitted} == fitted
     assert (tmp_path / "leaderboard.csv").read_text() == undisturbed
     assert not (tmp_path / "work").exists()
+
+
+def test_a_kill_leaves_no_worker_even_of_those_that_are_still_starting(config, tmp_path):
+    program = "from drawless.experiments.cli import main; main()"
+    command = [sys.executable, "-c", program, "run", config, "--out", tmp_path, "--set", "workers=2"]
+    parent, children = psutil.Popen(command, stderr=subprocess.PIPE), []
+    while parent.poll() is None and sum("LokyProcess" in str(child.cmdline()) for child in children) < 2:
+        time.sleep(0.1)
+        children = parent.children()
+    parent.kill()
+    try:
+        # The pipe closes only when every process that inherited it has ended.
+        parent.communicate(timeout=120)
+    except subprocess.TimeoutExpired:
+        for child in children:
+            child.kill()
+        raise
+    assert parent.returncode == -signal.SIGKILL
 
 
 def test_ctrl_c_says_how_to_go_on(config, trap, undisturbed, tmp_path, capsys):
