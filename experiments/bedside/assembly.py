@@ -67,24 +67,26 @@ def _panels(
     members: dict[str, list[str]] = defaultdict(list)
     for name in labs:
         members[panel_of(name, stay)].append(name)
+    ordered_panels = set(members)
     checks = {name: lab.reason for name, lab in labs.items() if lab.action == "check"}
     for alarm in alarms:
         if alarm.lab not in labs:
             is_of_run = alarm.lab in stay.catalogue.names
-            # An ordered panel without this lab of the run has been decided without it.
-            members[alarm.lab if is_of_run else panel_of(alarm.lab, stay)].append(alarm.lab)
+            # An ordered panel that lacks this lab of the run has been decided without it.
+            is_apart = is_of_run and panel_of(alarm.lab, stay) in ordered_panels
+            members[alarm.lab if is_apart else panel_of(alarm.lab, stay)].append(alarm.lab)
             checks[alarm.lab] = f"not ordered, but {alarm.reason}" if is_of_run else alarm.reason
 
     panels = {}
     for panel, names in members.items():
         if checked := {name: checks[name] for name in names if name in checks}:
-            panels[panel] = PanelAdvice(panel, "check", _joined(checked, len(names)), tuple(names))
+            panels[panel] = PanelAdvice(panel, "check", _joined(checked, panel, len(names)), tuple(names))
         else:
             panels[panel] = PanelAdvice(panel, "omit", omitted[panel], tuple(names))
     return panels
 
 
-def _joined(reasons: dict[str, str], lab_count: int) -> str:
+def _joined(reasons: dict[str, str], panel: str, lab_count: int) -> str:
     """Join the reasons, by lab, to check a panel of so many labs. Labs with the same one share it."""
     labs_with: dict[str, list[str]] = defaultdict(list)
     for lab, reason in reasons.items():
@@ -92,6 +94,6 @@ def _joined(reasons: dict[str, str], lab_count: int) -> str:
             labs_with[reason].append(lab)
     parts = []
     for reason, labs in labs_with.items():
-        needs_no_name = len(labs) == lab_count > 1 or reason.startswith(f"{labs[0]} ")
+        needs_no_name = len(labs) == lab_count > 1 or labs == [panel] or reason.startswith(f"{labs[0]} ")
         parts.append(reason if needs_no_name else f"{', '.join(labs)}: {reason}")
     return "; ".join(parts)

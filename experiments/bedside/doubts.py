@@ -22,9 +22,7 @@ class Doubts:
         alarms: The dangers in the labs that the run does not forecast.
     """
 
-    def __init__(
-        self, stay: Stay, draws: StayDraws, others: StayDraws, coming: float, ordered: list[str]
-    ) -> None:
+    def __init__(self, stay: Stay, draws: StayDraws, others: StayDraws, coming: float) -> None:
         """Look through a stay's results.
 
         Args:
@@ -32,7 +30,6 @@ class Doubts:
             draws: Those of the run's labs, in draws.
             others: Those of the stay's other labs, in draws.
             coming: The second of the coming draw.
-            ordered: The labs that it orders.
         """
         self._stay, self._draws, self._others = stay, draws, others
         self._other_dangers = [{} for _ in stay.others]
@@ -44,9 +41,7 @@ class Doubts:
             self._other_dangers = dangers(recent, stay.others)
 
         unusable = {stay.run_lab(result.lab): result for result in self._not_yet_replaced(stay.unusable)}
-        self._explained = {
-            result for lab, result in unusable.items() if lab in ordered or lab in stay.others.names
-        }
+        self._explained = set(unusable.values())
         for lab, result in unusable.items():
             name = "" if result.lab == lab else f"{result.lab} "
             self.reasons[lab].append(f"cannot use {name}{result.problem}")

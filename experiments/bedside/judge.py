@@ -146,7 +146,7 @@ class Judge(NamedTuple):
     def _findings(self, draw: ComingDraw, row: int, observation: Observation, reasons: Reasons) -> _Findings:
         stay, draws, catalogue = draw.stay, draw.draws, self.predictor.catalogue
         ordered = [stay.run_lab(name) for name in draw.orders.labs]
-        doubts = Doubts(stay, draws, draw.other_draws, draw.seconds, ordered)
+        doubts = Doubts(stay, draws, draw.other_draws, draw.seconds)
         # The guards also see the sparse draws before the episode, so they can only claim more than in a run.
         recent = RecentResults.of_stay(draws.values, (draw.seconds - draws.seconds) / HOUR)
         claims = self.guards.claims(Observation.of(observation.flat[row : row + 1]), recent, catalogue)

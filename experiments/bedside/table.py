@@ -6,13 +6,14 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from ...cohorts import RACES, SEXES, DataSettings, Rows, read_rows
+from ...cohorts import RACES, SEXES, DataSettings, Rows
 from ...cohorts.cleaning import is_bound
 from ...cohorts.draws import HOUR
 from ...cohorts.measures import OTHER_BLOOD_TEST, MeasureTable
 from ...cohorts.readers.files import File, files_at
 from ...common.errors import DrawlessError
 from ...envs.movement import WINDOW_HOURS
+from .broken_lines import read_ward_rows
 from .near_names import by_another_method, misspelled
 from .orders import ORDER_COLUMNS, is_headed, read_orders, with_orders
 from .stay import (
@@ -70,7 +71,7 @@ def read_stays(source: DataSettings, labs_for: LabsFor, upload: File | None = No
         raise DrawlessError(
             f"{source.path}: over {MAX_TABLE_MB} MB for a patient or {MAX_WARD_MB} MB for a ward is too large"
         )
-    rows = read_rows(source, upload)
+    rows, upload = read_ward_rows(source, upload)
     if len(rows.patients) > MAX_PATIENTS:
         raise DrawlessError(f"{source.path}: more than {MAX_PATIENTS:,} patients; give one ward at a time")
     if len(rows.patients) <= 1 and size > MAX_TABLE_MB << 20:

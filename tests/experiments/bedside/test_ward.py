@@ -11,7 +11,7 @@ import pytest
 
 from drawless.agents import Guarded
 from drawless.agents.rollout import roll_out
-from drawless.cohorts import VITALS, DataSettings, load_cohort
+from drawless.cohorts import VITALS, DataSettings, DrawlessError, load_cohort
 from drawless.envs import Replay
 from drawless.experiments import Advisor
 from drawless.experiments.cli import main
@@ -122,6 +122,42 @@ def test_a_bad_row_is_its_own_patients_affair(by_panel, rows, cells, verdict, ca
         assert_same(ward[patient], advice)
 
 
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("b,2024-03-15 06:00,6.9,CBC,BMP", "line 4 has 5 fields"),
+        ("b,2024-03-15 06:00", "line 4 has 2 fields"),
+        ('b,2024-03-15 06:00,"6.9,', "line 4 has 3 fields"),
+        ("b,2024-03-15 06:00+01:00,6.9,", "time zone"),
+        ("b,03/04/2024 06:00,6.9,", "day-first"),
+    ],
+)
+def test_a_line_that_cannot_be_read_costs_only_its_patient(by_panel, tmp_path, line, cause):
+    first, *later = (f"{patient},2024-03-15 05:00,4.1,K" for patient in "abc")
+    (tmp_path / "t.csv").write_text("\n".join(["mrn,time,K,orders", first, later[0], line, later[1]]))
+    ward = by_panel.advise_ward(by_panel.read_ward(tmp_path / "t.csv"))
+    assert [(patient, advice.needle) for patient, advice in ward.items()] == [
+        ("a", False),
+        ("b", True),
+        ("c", False),
+    ]
+    assert cause in ward["b"].problem
+
+
+@pytest.mark.parametrize(
+    ("table", "cause"),
+    [
+        ("mrn,time,K\na,0,4\nb,0,4\na,9", "truncated"),
+        ("time,K,mrn\n0,4,a\n9,6,9,b\n0,4,b", "has 4 fields"),
+        ("mrn,time,K\na,03/04/2024,4\nb,03/04/2024,4", "day-first"),
+    ],
+)
+def test_a_fault_that_is_not_surely_one_patients_refuses_the_table(by_panel, tmp_path, table, cause):
+    (tmp_path / "t.csv").write_text(table)
+    with pytest.raises(DrawlessError, match=cause):
+        by_panel.read_ward(tmp_path / "t.csv")
+
+
 def test_nobody_vanishes(by_panel, rows):
     table = [
         *(row | {"age": "6 months"} for row in rows("child")),
@@ -189,9 +225,11 @@ def test_tomorrow_is_the_morning_round_where_the_clock_is_known(by_panel, normal
         ({"Lactate": "clotted"}, "CBC", "draw lactate"),
         ({"Glucose": 110}, None, "no draw needed"),
         ({"Glucose": 45}, None, "draw basic"),
-        ({"K": 6.9}, "CBC", "draw K"),
+        ({"K": 6.9}, "CBC", "draw basic"),
+        ({"K": 6.9}, "Na", "draw K"),
+        ({"K": "haemolysed"}, "CBC", "draw basic"),
         ({"Hct": 19}, None, "draw blood count"),
-        ({"Hct": 19}, "BMP", "draw Hgb"),
+        ({"Hct": 19}, "BMP", "draw blood count"),
     ],
 )
 def test_the_needle_is_spared_only_if_nothing_needs_it(by_panel, rows, cells, labs, verdict):
