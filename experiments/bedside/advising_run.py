@@ -11,6 +11,7 @@ from ...cohorts.labs import KNOWN_LABS
 from ...common.errors import DrawlessError
 from ...common.overrides import changed, validated
 from ...common.settings import unknown
+from ...common.wording import listed
 from ...predictors import predictor_kind
 from ..config import Config
 from ..stored.folder import RunFolder
@@ -38,14 +39,8 @@ class AdvisingRun:
     ) -> None:
         self._folder = folder = RunFolder(run)
         config, self.provenance = folder.config, folder.provenance
-        self._predictor, usual_policy = _forecaster(folder)
-        listed = config.predictors[self._predictor].policies
-        self.policies = tuple(name for name in listed if config.policies[name].kind not in _NO_ADVICE)
-        self.policy = policy or usual_policy
-        if self.policy in listed and self.policy not in self.policies:
-            raise DrawlessError(f"'{policy}' is only a yardstick; advice takes {', '.join(self.policies)}")
-        if self.policy not in listed:
-            raise DrawlessError(f"{folder.name}: {unknown('policy', self.policy, list(self.policies))}")
+        self._predictor, self.policy = _forecaster(folder, policy)
+        self.policies = _advising_policies(config, self._predictor)
         self.promise = resolve_setting(folder, self._predictor, self.policy, setting)
         self.data = _lab_settings(folder, data)
 
@@ -109,21 +104,32 @@ def _lab_settings(run: RunFolder, changes: Mapping[str, Any]) -> DataSettings:
     return settings
 
 
-def _forecaster(run: RunFolder) -> tuple[str, str]:
-    """Name the predictor that advises and its usual policy, or say why the run cannot give advice."""
+def _forecaster(run: RunFolder, policy: str | None) -> tuple[str, str]:
+    """Name the predictor that advises and its policy, or say why the run cannot give advice."""
     if source := run.provenance.evaluates:
         raise DrawlessError(f"{run.name} only evaluates another run; give that one, {source}")
     config = run.config
-    for name in sorted(config.predictors, key=lambda name: name != "forecaster"):
-        if predictor_kind(config.predictors[name].kind).forecasts_costs and (
-            policy := _usual_policy(config, name)
-        ):
+    names = sorted(config.predictors, key=lambda name: name != "forecaster")
+    forecasters = [name for name in names if predictor_kind(config.predictors[name].kind).forecasts_costs]
+    for name in forecasters:
+        if (chosen := policy or _usual_policy(config, name)) in _advising_policies(config, name):
             run.require_complete()
-            return name, policy
-    raise DrawlessError(
-        f"{run.name} has no forecaster with a guarded threshold or one-step policy, which advice needs; "
-        "`drawless run quick` makes one"
-    )
+            return name, chosen
+    if not (choices := [each for name in forecasters for each in _advising_policies(config, name)]):
+        raise DrawlessError(f"{run.name} has no forecaster with a policy that can advise; try `pretrained`")
+    choices = list(dict.fromkeys(choices))
+    if not policy:
+        raise DrawlessError(
+            f"{run.name} has no guarded threshold policy; give --policy {listed(choices, 'or')}"
+        )
+    if policy in config.policies and config.policies[policy].kind in _NO_ADVICE:
+        raise DrawlessError(f"'{policy}' is only a yardstick; advice takes {listed(choices, 'or')}")
+    raise DrawlessError(f"{run.name}: {unknown('policy', policy, choices)}")
+
+
+def _advising_policies(config: Config, predictor: str) -> tuple[str, ...]:
+    names = config.predictors[predictor].policies
+    return tuple(name for name in names if config.policies[name].kind not in _NO_ADVICE)
 
 
 def _usual_policy(config: Config, predictor: str) -> str | None:

@@ -98,7 +98,7 @@ class Reasons:
     def omit_all(self, stay: int, labs: list[int]) -> str:
         """Bound the chance that any of some labs has an important result, by the sum of their chances."""
         chance = float(self._p_important[stay, labs].sum())
-        bound = "under 1%" if chance < 0.01 else f"up to {percent(chance).lstrip('>')}"
+        bound = "under 1%" if chance < 0.01 else f"up to {min(math.ceil(100 * chance), 100)}%"
         oldest = max(labs, key=self._since[stay].__getitem__)
         return f"{bound} chance of an important result; {self.last_seen(stay, oldest)}"
 

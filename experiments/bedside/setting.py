@@ -6,7 +6,7 @@ from typing import NamedTuple
 from ...agents.registry import saved_settings
 from ...agents.thresholds import CHECK_EVERYTHING
 from ...common.errors import DrawlessError
-from ...common.paths import RunPaths
+from ...common.paths import RISK_FILE, RunPaths
 from ...common.store import reading
 from ..config import Config
 from ..stored.folder import RunFolder
@@ -15,6 +15,7 @@ from ..stored.standings import with_target_reached
 from ..stored.statement import one_row, saved_statement
 
 SETTINGS = ("risk", "reduction", "return")
+_OTHER_SETTING = "You can choose another setting, for which no risk is stated."
 _TARGETS = {"reduction": "results", "panels_avoided": "panels", "cost_avoided": "the cost"}
 
 
@@ -37,18 +38,26 @@ def resolve_setting(run: RunFolder, predictor: str, policy: str, setting: str | 
         setting: One of `SETTINGS`, or a number.
     """
     paths, config = run.paths, run.config
-    if setting not in SETTINGS:
-        number = _number(setting)
+    number = None if setting in SETTINGS else _number(setting)
+    folder, spec = paths.policy(config.seed, predictor, policy), config.policies[policy]
+    settings = saved_settings(folder)
+    if spec.kind == "rules" and "risk" not in settings:
+        return AdviceSetting(0, "No risk is stated: the rules are applied as they were written.")
+    if number is not None:
         return AdviceSetting(number, f"No risk is stated: you chose the setting {number:g}.")
-    folder = paths.policy(config.seed, predictor, policy)
+    if setting == "risk" and "risk" not in settings:
+        why = f"no risk can be stated for '{policy}'"
+        return AdviceSetting(CHECK_EVERYTHING, f"Check everything: {why}. {_OTHER_SETTING}", why)
     with reading(folder):
-        tuned = saved_settings(folder)[str(setting)]
+        tuned = settings[str(setting)]
     if setting == "risk":
+        # A policy that was searched on the run's own patients cannot be certified on them too.
+        if config.cross_validates and not (folder / RISK_FILE).is_file():
+            return _aimed_at_risk(tuned)
         statement = saved_statement(run, predictor, policy, config.seed)
         if not statement.withheld:
             return AdviceSetting(tuned, statement.text)
-        other = "You can choose another setting, for which no risk is stated."
-        return AdviceSetting(CHECK_EVERYTHING, f"{statement.text} {other}", statement.withheld)
+        return AdviceSetting(CHECK_EVERYTHING, f"{statement.text} {_OTHER_SETTING}", statement.withheld)
 
     chosen = "No risk is stated: you chose the setting that was tuned"
     if setting == "return":
@@ -59,6 +68,17 @@ def resolve_setting(run: RunFolder, predictor: str, policy: str, setting: str | 
     if reached is not None:
         text += f" That target was not reached: it omitted {reached:.1%} on the test patients."
     return AdviceSetting(tuned, text)
+
+
+def _aimed_at_risk(tuned: float) -> AdviceSetting:
+    if tuned == CHECK_EVERYTHING:
+        why = "no setting held the risk"
+        return AdviceSetting(tuned, f"Check everything: in this run, {why}. {_OTHER_SETTING}", why)
+    statement = (
+        "No risk is certified: the setting aims at the run's stated risk, but the policy was learned from "
+        "the same patients. The run's report gives its misses on patients that it was learned without."
+    )
+    return AdviceSetting(tuned, statement)
 
 
 def _reduction_if_short(paths: RunPaths, config: Config, predictor: str, policy: str) -> float | None:
