@@ -18,7 +18,7 @@ from drawless.cohorts import DrawlessError
 from drawless.envs import LabBudget, LabReduction
 from drawless.envs.sb3 import HarmCallback, LabBudgetVecEnv, LabReductionVecEnv
 
-IDS = [f"drawless.envs:{name}-v0" for name in ("LabReduction",)]
+IDS = [f"drawless.envs:{name}-v0" for name in ("LabReduction", "LabBudget")]
 BRIEF = {"n_steps": 16, "batch_size": 16, "n_epochs": 1, "device": "cpu", "seed": 0}
 
 
