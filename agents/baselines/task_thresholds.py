@@ -2,10 +2,12 @@
 
 import json
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from pydantic import Field
 
+from ...common.errors import DrawlessError
 from ...common.settings import Settings
 from ...envs import Layout, Observation
 from ...predictors import Fitting, Memory
@@ -14,6 +16,14 @@ from ..base import Policy, PolicyTrainingData
 from ..task_tuning import best_setting
 
 _EXPONENT_FILE = "exponent.json"
+
+
+def require_forecast(layout: Layout, allowance: bool = False) -> None:
+    """Refuse a task whose observation lacks the predictor's outputs or, if asked for, the allowance left."""
+    if layout.raw:
+        raise DrawlessError("this policy needs the full observation, which has the predictor's outputs")
+    if allowance and layout.task.allowance is None:
+        raise DrawlessError("this policy needs a task with an allowance")
 
 
 def expected_harm(observation: Observation, layout: Layout) -> np.ndarray:
@@ -30,7 +40,7 @@ def p_important(observation: Observation) -> np.ndarray:
 class AllowanceOptions(Settings):
     """The config keys of `AllowanceThreshold`."""
 
-    exponents: tuple[float, ...] = Field(default=(0, -0.5, 0.5, 1, 1.5), min_length=1)
+    exponents: tuple[float, ...] = Field(default=(0, 0.5, 1, 1.5, 2, 3), min_length=1)
     """The powers of the allowance left to try. With 0 alone, the threshold is fixed."""
 
 
@@ -42,6 +52,10 @@ class AllowanceThreshold(Policy):
 
     Options = AllowanceOptions
     exponent = 0.0
+
+    def __init__(self, layout: Layout, options: Any = None, seed: int = 0) -> None:
+        require_forecast(layout, allowance=True)
+        super().__init__(layout, options, seed)
 
     def fit(self, training_data: PolicyTrainingData, fitting: Fitting) -> None:
         """Choose the power whose best setting has the best return."""
@@ -56,6 +70,7 @@ class AllowanceThreshold(Policy):
     def score(self, observation: Observation, memory: Memory) -> np.ndarray:
         """Give every lab the score of its whole draw."""
         harm = (expected_harm(observation, self.layout) * observation.ordered).sum(axis=1)
+        assert observation.left is not None, "the task has an allowance"
         score = harm * np.maximum(observation.left, 1) ** np.float32(self.exponent)
         return np.broadcast_to(score[:, None], observation.free.shape)
 
@@ -70,6 +85,10 @@ class AllowanceThreshold(Policy):
 
 class ImportanceThreshold(Policy):
     """Checks a lab whose chance of an important result reaches the setting."""
+
+    def __init__(self, layout: Layout, options: Any = None, seed: int = 0) -> None:
+        require_forecast(layout)
+        super().__init__(layout, options, seed)
 
     def score(self, observation: Observation, memory: Memory) -> np.ndarray:
         """Score each lab by `p_important`."""

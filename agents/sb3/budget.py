@@ -16,6 +16,7 @@ _LEAST_HARM = 0.05
 class BudgetPpo(ChoiceAgent):
     """PPO on a summary of the coming draw, the stay so far and the allowance left. It starts indifferent."""
 
+    needs_allowance = True
     temperature, epochs = 0.5, 4
     term_weights = np.array([-1 / _HARM_UNIT], np.float32)
 
@@ -25,6 +26,7 @@ class BudgetPpo(ChoiceAgent):
 
     def features(self, observation: Observation, memory: Memory) -> np.ndarray:
         """Summarise each stay's draw as (stays, 1, features)."""
+        assert observation.left is not None, "the task has an allowance"
         ordered, by_lab = observation.ordered, expected_harm(observation, self.layout)
         tests = np.maximum(ordered.sum(axis=1), 1)
 

@@ -20,6 +20,7 @@ from ...envs.sb3 import LabReductionVecEnv
 from ...predictors import Fitting, Memory, restart
 from ...predictors.reward import OmissionOutcomes
 from ..base import Policy, PolicyTrainingData
+from ..baselines.task_thresholds import require_forecast
 from ..rollout import roll_out
 from .learning_curve import LearningCurve
 from .networks import OmissionValueNet
@@ -51,6 +52,7 @@ class ChoiceAgent(Policy):
     whose first three are those that `networks` names, and `training_terms`.
 
     Attributes:
+        needs_allowance: Whether its features hold the allowance left.
         temperature: The gain that makes omitting e times as likely as checking, while it trains.
         epochs: How often PPO goes through each rollout.
         term_weights: (terms,) what each of the training terms adds to the reward.
@@ -58,11 +60,13 @@ class ChoiceAgent(Policy):
 
     Options = ChoiceOptions
     learns_by_playing = True
+    needs_allowance = False
     temperature: ClassVar[float]
     epochs: ClassVar[int]
     term_weights: np.ndarray
 
     def __init__(self, layout: Layout, options: Any = None, seed: int = 0) -> None:
+        require_forecast(layout, self.needs_allowance)
         super().__init__(layout, options, seed)
         torch.manual_seed(seed)
         blank = Observation.of(np.zeros((1, *layout.observation_shape), np.float32))

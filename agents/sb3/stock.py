@@ -35,7 +35,7 @@ class StockOptions(Settings):
     """The config keys of `StockAgent`."""
 
     model: Literal["PPO", "A2C", "DQN", "RecurrentPPO", "MaskablePPO"] = "PPO"
-    steps: int = Field(default=100_000, ge=1)
+    steps: int = Field(default=80_000, ge=1)
     """Draws to train on, rounded up to whole rollouts."""
     environments: int = Field(default=128, ge=1)
     checkpoints: int = Field(default=4, ge=1)

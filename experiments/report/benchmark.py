@@ -9,6 +9,7 @@ import pandas as pd
 from matplotlib.ticker import EngFormatter
 
 from ...cohorts.cohort import SYNTHETIC
+from ...common.wording import listed
 from ..config.benchmark import FLOOR
 from ..stored.results import StoredResults
 from .page import Block, Caution, Chart, Section, Table, write_report
@@ -26,6 +27,9 @@ _METHOD = (
     "Agents train for a fixed number of steps on the training patients, against predictors that were not "
     "fitted on them. Heuristics are tuned on the validation patients, and so is every policy's setting under "
     "a cost limit. Each test patient's stay is then played once, and chooses nothing.",
+    "The agents learn by proximal policy optimisation (PPO), advantage actor-critic (A2C) or a deep "
+    "Q-network (DQN). A stock agent is Stable-Baselines3's own. The full observation has the predictor's "
+    "outputs, and the raw one only the results seen, their ages, the orders and the patient's sex and age.",
     f"A score is a return scaled so that {FLOOR} has 0 and the task's reference has 1. It is the "
     "interquartile mean of the runs, which with under four runs is their mean. The 95% intervals resample "
     "the patients, in the same way for every policy, and the seeds. A few seeds understate how much agents "
@@ -45,7 +49,7 @@ def write_benchmark_report(results: StoredResults, folder: Path) -> None:
         answer.append(Table("overall", tables["overall"], caption, decimals={"score": 2}))
     sections = [Section("Results", answer), *(_task_section(results, task) for task in tasks)]
     sections.append(Section("Method", [*_METHOD, _policies_table(results)]))
-    title = f"Drawless: {', '.join(task['task'] for task in tasks)} on {provenance.source}"
+    title = f"Drawless: {', '.join(task['task'] for task in tasks)} on {listed(results.config.data.names)}"
     write_report(folder, title, sections, provenance.source == SYNTHETIC)
 
 
