@@ -75,6 +75,8 @@ def forecast_fit(run: RunTables) -> Section | None:
     rates = [*bounded("abnormal"), "abnormal_expected", *bounded("important_events")]
     rates += ["important_events_expected", *bounded("coverage")]
     caption = f"All ordered results, for {run.headline} at the target reduction, with 95% intervals."
+    if "lab" in run.tables["withheld"].query("table == 'subgroups'")["part"].tolist():
+        caption += " Labs that are withheld to protect a small group are not judged."
     shown = labs.loc[:, ["lab", "patients", "results", *rates, "unlike"]]
     blocks: list[Block] = [answer, Table("lab_fit", shown, caption, tuple(rates), headings=_HEADINGS), method]
     if _is_from_elsewhere(run):
