@@ -60,8 +60,7 @@ def forecast_fit(run: RunTables) -> Section | None:
         return None
     off = labs.loc[labs["unlike"]]
     if off.empty:
-        answer = "Nothing shows otherwise: no lab's forecasts are clearly off. With few patients, only a "
-        answer += "large difference would show."
+        answer = "Nothing shows otherwise: no lab's forecasts are clearly off."
     else:
         examples = [_in_words(row) for row in off.to_dict("records")[:_EXAMPLES]]
         answer = " ".join([f"Not in {listed(off['lab'])}, whose forecasts are clearly off.", *examples])
@@ -70,7 +69,8 @@ def forecast_fit(run: RunTables) -> Section | None:
         f"its abnormal results or its coverage lie over {100 * POINTS_TOLERATED:g} points from what was "
         f"expected, or its important events differ over {FACTOR_TOLERATED:g}-fold, by more than chance. "
         "Each patient's results count together, and all labs' tests together raise a false alarm in at "
-        f"most about {FALSE_ALARMS:.0%} of cohorts."
+        f"most about {FALSE_ALARMS:.0%} of cohorts. The fewer the patients, the larger a difference must be "
+        "to show."
     )
     rates = [*bounded("abnormal"), "abnormal_expected", *bounded("important_events")]
     rates += ["important_events_expected", *bounded("coverage")]

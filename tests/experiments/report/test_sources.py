@@ -30,7 +30,9 @@ def test_the_groups_coverage_adds_up_to_the_whole(results):
     labs, whole = (tables.rows(name, [tables.headline]) for name in ("lab_fit", "details"))
     groups = tables.rows("subgroups", [tables.headline]).query("by == 'lab'")
     assert groups["coverage"].tolist() == pytest.approx(labs["coverage"].tolist())
-    assert (labs["coverage"] @ labs["results"]) / labs["results"].sum() == pytest.approx(whole["coverage"].item())
+    assert (labs["coverage"] @ labs["results"]) / labs["results"].sum() == pytest.approx(
+        whole["coverage"].item()
+    )
     assert results.tables["subgroups"].query("predictor == 'lstm'")["coverage"].isna().all()
     assert sources.by_source(tables) is None
 
@@ -39,7 +41,10 @@ def test_only_models_from_elsewhere_are_said_to_meet_unlike_patients(results, pu
     results.tables["lab_fit"].loc[:, results.tables["lab_fit"].columns.str.endswith("_differs")] = False
     put(results, "lab_fit", "lab in ['K', 'Mg']", coverage=0.7, coverage_differs=True)
     tables = RunTables(results)
-    assert "K has 70.0% results inside the 90% interval (90.0% expected)" in sources.forecast_fit(tables).blocks[0]
+    assert (
+        "K has 70.0% results inside the 90% interval (90.0% expected)"
+        in sources.forecast_fit(tables).blocks[0]
+    )
     assert sources.unlike_in_words(tables) == []
     tables.provenance = tables.provenance.model_copy(update={"evaluates": "run", "unlearned_labs": ("Mg",)})
     assert "unlike the training data in K:" in sources.unlike_in_words(tables)[0]
