@@ -1,6 +1,7 @@
 """Estimates with intervals, from resampling patients."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -140,6 +141,6 @@ def as_columns(name: str, estimate: Estimate) -> dict[str, float]:
     return {column: float(value) for column, value in with_intervals({name: estimate}).items()}
 
 
-def in_words(row: dict[str, float] | pd.Series, name: str) -> str:
+def in_words(row: Mapping[Any, Any] | pd.Series, name: str) -> str:
     """Write a row's estimate with its interval, such as "0.812 (95% interval 0.790 to 0.833)"."""
     return f"{row[name]:.3f} (95% interval {row[f'{name}_low']:.3f} to {row[f'{name}_high']:.3f})"

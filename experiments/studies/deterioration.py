@@ -18,13 +18,19 @@ from ..config import DeteriorationSettings
 from ..evaluation.intervals import Estimate, share
 from ..evaluation.suppression import is_small
 from ..report.page import Chart, Section, Table
-from ..report.style import MARKERS, subplots
+from ..report.style import MARKERS, legend_below, subplots
+from . import findings, terms
 from .bootstrap import Bootstrap, as_columns, in_words, interval, share_estimate
 from .splits import TOO_FEW_TESTED, caution, plot_roc, require_enough, set_test_apart
 
 _VIEWS, _NETWORK, _BOOSTED = "ViEWS", "network", "boosted trees"
 _BEST_CASE = "best-case ViEWS (uses the outcome)"
+_CLOCK = "the clock alone"
 _SHARES = ("prevalence", "ppv", "npv", "sensitivity", "specificity", "events_warned")
+_ROC_CAPTION = (
+    "ROC curves, where the dotted line is a guess, and how the AUROC changes with the notice asked for. "
+    "Bands are 95% intervals."
+)
 _TREE_ROWS = 200_000
 
 
@@ -90,11 +96,15 @@ def study(cohort: Cohort, settings: DeteriorationSettings, fitting: Fitting, fol
         by_lead = by_lead.assign(events=np.nan, prevalence=np.nan)
     scores, watched = with_notice(lead)
     cases, board = watched.cases(lead, window), by_lead.loc[by_lead["lead"] == lead]
+    clock = np.round(watched.hours - test.vitals.hours[test.vitals.offsets[watched.stay]])
+    every_score = {**scores, _CLOCK: clock}
+    areas = {name: bootstrap.auroc(score, cases, watched.stay) for name, score in every_score.items()}
     return [
-        _answer(board, scores, cases, by_lead, network),
+        _answer(board, scores, areas, cases, by_lead, network),
         _leads_section(by_lead),
         _prevalence_section(scores, cutoffs, cases, watched, settings.prevalences, bootstrap),
-        _clock_section(scores, cases, watched, test, bootstrap),
+        _clock_section(every_score, areas, cases, watched.stay, bootstrap),
+        terms.methods_section(terms.DETERIORATION),
     ]
 
 
@@ -149,11 +159,12 @@ def _board_at_lead(
 def _answer(
     board: pd.DataFrame,
     scores: Mapping[str, np.ndarray],
+    areas: Mapping[str, np.ndarray],
     cases: np.ndarray,
     by_lead: pd.DataFrame,
     network: EarlyWarning,
 ) -> Section:
-    rows = {row["model"]: row for _, row in board.iterrows()}
+    rows = {row["model"]: row for row in board.to_dict("records")}
     events = board["events"].to_numpy()[0]
     figure, (curves, leads) = subplots(2)
     plot_roc(curves, scores, cases)
@@ -164,6 +175,9 @@ def _answer(
             model["lead"], model["auroc_low"], model["auroc_high"], color=line.get_color(), alpha=0.12
         )
     leads.set(xlabel="Hours of notice", ylabel="AUROC", xticks=by_lead["lead"].unique())
+    legend_below(figure)
+    fair = {name: areas[name] for name in (_VIEWS, _NETWORK, _BOOSTED)}
+    best = max(fair, key=lambda name: fair[name][0])
     absent = [
         name for name in LABS if name not in network.labs and not (name == "Hgb" and "Hct" in network.labs)
     ]
@@ -177,11 +191,13 @@ def _answer(
     return Section(
         f"Can {EVENTS[network.event]} be foreseen?",
         [
-            f"{network.lead:g} to {network.lead + network.window:g} hours ahead of {EVENTS[network.event]}, "
-            f"the network has an AUROC of {in_words(rows[_NETWORK], 'auroc')}, against "
-            f"{in_words(rows[_VIEWS], 'auroc')} for ViEWS. Boosted trees reach "
-            f"{in_words(rows[_BOOSTED], 'auroc')}.",
             *cautions,
+            f"{findings.can_be_foreseen(best, rows[best])} "
+            f"From {network.lead:g} to {network.lead + network.window:g} hours ahead of "
+            f"{EVENTS[network.event]}, the network has an AUROC of {in_words(rows[_NETWORK], 'auroc')}, "
+            f"against {in_words(rows[_VIEWS], 'auroc')} for ViEWS. Boosted trees reach "
+            f"{in_words(rows[_BOOSTED], 'auroc')}. {findings.best_model(fair)} "
+            + findings.against_clock(areas[_CLOCK], areas[_NETWORK]),
             f"{hours} ViEWS lacks its points for oxygen and alertness. The trees also read the other labs "
             "and the vitals' recent course."
             + (f" The network goes without {', '.join(absent)}, which this data lacks." if absent else ""),
@@ -193,7 +209,7 @@ def _answer(
                 "before it.",
                 _SHARES,
             ),
-            Chart("roc", figure, "ROC curves, and how the AUROC changes with the notice asked for."),
+            Chart("roc", figure, _ROC_CAPTION),
         ],
     )
 
@@ -204,7 +220,10 @@ def _leads_section(by_lead: pd.DataFrame) -> Section:
         "and as little is known before those, the AUROC can rise with the notice."
     )
     shown = by_lead.drop(columns=by_lead.filter(like="over_views").columns)
-    return Section("With more notice", [Table("leads", shown, caption, _SHARES)])
+    places = {"lead": 0 if (shown["lead"] % 1 == 0).all() else 1}
+    headings = {"lead": "hours of notice"}
+    table = Table("leads", shown, caption, _SHARES, places, named_by=("model", "lead"), headings=headings)
+    return Section("With more notice", [table])
 
 
 def _prevalence_section(
@@ -225,7 +244,7 @@ def _prevalence_section(
         table = table.join(
             pd.DataFrame(as_columns(name, _ppv(sensitivity, false_alarms, each)) for each in prevalences)
         )
-    caption = "The PPV if cases were this common, at the same sensitivity and specificity."
+    caption = "Each model's PPV if cases were this common, at the same sensitivity and specificity."
     return Section("PPV at other prevalences", [Table("prevalences", table, caption, tuple(table.columns))])
 
 
@@ -241,21 +260,21 @@ def _ppv(sensitivity: Estimate, false_alarms: Estimate, prevalence: float) -> Es
 
 def _clock_section(
     scores: Mapping[str, np.ndarray],
+    areas: Mapping[str, np.ndarray],
     cases: np.ndarray,
-    watched: WatchedHours,
-    test: Cohort,
+    stay: np.ndarray,
     bootstrap: Bootstrap,
 ) -> Section:
-    stay = watched.stay
-    clock = np.round(watched.hours - test.vitals.hours[test.vitals.offsets[stay]])
+    within = {
+        name: auroc_within(scores[_CLOCK], score, cases, stay, bootstrap) for name, score in scores.items()
+    }
     table = pd.DataFrame(
         {"model": name}
-        | bootstrap.score("auroc", bootstrap.auroc(score, cases, stay), cases, stay)
-        | bootstrap.score(
-            "auroc_at_the_same_hour", auroc_within(clock, score, cases, stay, bootstrap), cases, stay
-        )
-        for name, score in {**scores, "the clock alone": clock}.items()
+        | bootstrap.score("auroc", areas[name], cases, stay)
+        | bootstrap.score("auroc_at_the_same_hour", within[name], cases, stay)
+        for name in scores
     )
+    answer = findings.clock_gives_it_away(areas[_CLOCK], areas[_NETWORK], within[_NETWORK] - within[_VIEWS])
     text = (
         "How long a record has run can betray its outcome, so no model is given the time, a count of "
         "results or their age. A model could still guess the time, from a lab that has not come back "
@@ -263,4 +282,4 @@ def _clock_section(
         "that earns."
     )
     caption = "The AUROC over all pairs of hours, and over pairs at the same hour of the stay."
-    return Section("Does the clock give it away?", [text, Table("clock", table, caption)])
+    return Section("Does the clock give it away?", [answer, text, Table("clock", table, caption)])

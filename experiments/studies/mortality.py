@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from matplotlib.ticker import PercentFormatter
 from sklearn.metrics import roc_curve
 from sklearn.model_selection import StratifiedGroupKFold
 
@@ -19,8 +20,8 @@ from ..config import MortalitySettings
 from ..evaluation.metrics import patient_of
 from ..evaluation.suppression import FEWEST_PATIENTS, is_small
 from ..report.page import Chart, Section, Table
-from ..report.style import subplots
-from . import mortality_daily, mortality_equation
+from ..report.style import BLACK, legend_below, subplots
+from . import findings, mortality_daily, mortality_equation, terms
 from .bootstrap import Bootstrap, in_words
 from .splits import TOO_FEW_TESTED, caution, plot_roc, require_enough, set_test_apart
 
@@ -66,9 +67,10 @@ def study(cohort: Cohort, settings: MortalitySettings, fitting: Fitting, folder:
     validated = risks_of(stopped, means.loc[held_out], variables.loc[held_out])
     cutoffs = {name: _youden(risk, died[held_out]) for name, risk in validated.items()}
     bootstrap = Bootstrap(test, settings.resamples, fitting.seed)
+    areas = {name: bootstrap.auroc(risk, test_died) for name, risk in risks.items()}
     board = pd.DataFrame(
         {"model": name, "stays": len(test), "deaths": int(test_died.sum())}
-        | bootstrap.score("auroc", bootstrap.auroc(risk, test_died), test_died)
+        | bootstrap.score("auroc", areas[name], test_died)
         | bootstrap.score("auprc", bootstrap.auprc(risk, test_died), test_died)
         | bootstrap.share("sensitivity", risk >= cutoffs[name], test_died)
         | bootstrap.share("specificity", risk < cutoffs[name], ~test_died)
@@ -80,17 +82,19 @@ def study(cohort: Cohort, settings: MortalitySettings, fitting: Fitting, folder:
     bounds = learn_level_bounds(local.equation.risk(means), died)
     patient, test_patient = patient_of(known), patient_of(test)
     return [
-        _answer(board, days, risks, test, test_means, settings),
+        _answer(board, findings.best_model(areas), days, risks, test, test_means, settings),
         mortality_equation.variables_section(local, means, died, patient),
         mortality_equation.calibration_section(equations, test_died, test_patient),
         mortality_equation.levels_section(equations, {_REFITTED: bounds}, test_died, test_patient, bootstrap),
         mortality_equation.curves_section(local.equation, means, died, patient),
         *mortality_daily.sections(days, settings.daily),
+        terms.methods_section(terms.MORTALITY),
     ]
 
 
 def _answer(
     board: pd.DataFrame,
+    verdict: str,
     days: list[mortality_daily.Day],
     risks: dict[str, np.ndarray],
     test: Cohort,
@@ -114,20 +118,30 @@ def _answer(
     else:
         groups = [risks[_REFITTED][~died], risks[_REFITTED][died]]
         plots[1].boxplot(
-            groups, whis=(10, 90), showfliers=False, tick_labels=["Survived", "Died"], widths=0.5
+            groups,
+            whis=(10, 90),
+            showfliers=False,
+            tick_labels=["Survived", "Died"],
+            widths=0.5,
+            medianprops={"color": BLACK},
         )
-        plots[1].set(ylabel="Risk by the refitted equation")
-        caption = "ROC curves, and the risks' quartiles and 10th and 90th percentiles."
+        plots[1].set(xlabel="Outcome in hospital", ylabel="Risk by the refitted equation")
+        plots[1].yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+        caption = (
+            "ROC curves, where the dotted line is a guess, and the risks' quartiles and 10th and 90th "
+            "percentiles."
+        )
+    legend_below(figure)
     who = f"{len(died):,} test stays with {died.sum():,} deaths"
     cautions = caution(int(died.sum()), "deaths")
     if is_small(test.patients):
         who, cautions, board = "the test stays", [TOO_FEW_TESTED], board.assign(stays=np.nan, deaths=np.nan)
     return Section(
-        "Who dies in hospital?",
+        "Which model best tells who dies in hospital?",
         [
-            f"On {who}, the published equation has an AUROC of "
-            f"{published}. Refitted here it has {refitted}, and boosted trees on all variables {boosted}.",
             *cautions,
+            f"{verdict} On {who}, the published equation has an AUROC of "
+            f"{published}. Refitted here it has {refitted}, and boosted trees on all variables {boosted}.",
             f"The equations and the trees read {span}. {measured.all(axis=1).mean():.0%} of the test stays "
             "have all eleven published variables; a missing one is taken at the paper's mean."
             + (f" Never measured here: {absent}." if absent else "")

@@ -7,16 +7,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
+from matplotlib import colormaps
 from matplotlib.ticker import MaxNLocator
 from sklearn.metrics import average_precision_score, precision_recall_curve
 from sklearn.model_selection import StratifiedGroupKFold
 
 from ...cohorts import Cohort, in_split
+from ...common.wording import listed
 from ...predictors.outcomes.daily import Candidate, DailyFold, day_features, tests_done
 from ..config import DailySettings, MortalitySettings
 from ..evaluation.suppression import is_small
+from ..report.charts import row_plots
 from ..report.page import Chart, Section, Table
-from ..report.style import MARKERS, subplots
+from ..report.style import BLACK, GREY, MARKERS, legend_below, subplots
 from .bootstrap import Bootstrap
 
 _SHOWN_TESTS = 20
@@ -139,18 +142,6 @@ def sections(days: list[Day], settings: DailySettings) -> list[Section]:
     winners = search.groupby(["day", "learner"], sort=False)["auprc"].idxmax()
     by_learner = search.loc[winners, ["day", *search.columns.drop("day")]]
 
-    figure, (trend, curves) = subplots(2, height=4)
-    for marker, (learner, rows) in zip(MARKERS, by_learner.groupby("learner", sort=False), strict=False):
-        trend.plot(rows["day"], rows["auprc"], marker=marker, markersize=4, label=learner)
-    trend.plot(best["day"], best["died"], "k:", label="chance")
-    trend.set(xlabel="Day", ylabel="AUPRC", ylim=(0, None))
-    trend.xaxis.set_major_locator(MaxNLocator(integer=True))
-    for day in days:
-        curves.plot(*day.curve, linewidth=1, label=f"day {day.number}")
-    curves.set(xlabel="Recall", ylabel="Precision", ylim=(0, 1.01))
-    for axes in (trend, curves):
-        axes.legend(frameon=False, fontsize=8, ncols=3, loc="upper center", bbox_to_anchor=(0.5, -0.16))
-
     skipped = sorted(set(range(1, settings.days + 1)) - {day.number for day in days})
     how = "any learner" if settings.full_grid else f"the {_first_learner(settings)} learner"
     results = [
@@ -162,11 +153,31 @@ def sections(days: list[Day], settings: DailySettings) -> list[Section]:
         Table(
             "daily_best", best, "Each day's winner, with the spread of its AUPRC over the folds.", ("died",)
         ),
-        Chart("daily", figure, "Each learner's best AUPRC, and the winners' precision-recall curves."),
+        _learners_chart(by_learner, best),
+        _curves_chart(days),
         Table("daily_rankings", by_ranking.reset_index(), f"Each ranking's best AUPRC under {how}."),
-        Table("daily_learners", by_learner, "Each learner at its best."),
+        Table("daily_learners", by_learner, "Each learner at its best.", named_by=("day", "learner")),
     ]
     return [Section(title, results), _tests_section(days)]
+
+
+def _learners_chart(by_learner: pd.DataFrame, best: pd.DataFrame) -> Chart:
+    figure, (axes,) = subplots()
+    for marker, (learner, rows) in zip(MARKERS, by_learner.groupby("learner", sort=False), strict=False):
+        axes.plot(rows["day"], rows["auprc"], marker=marker, markersize=4, label=learner)
+    axes.plot(best["day"], best["died"], ".:", color=GREY, label="a guess")
+    axes.set(xlabel="Day", ylabel="AUPRC", ylim=(0, None), xticks=best["day"])
+    legend_below(figure)
+    return Chart("daily", figure, "Each learner's best AUPRC.")
+
+
+def _curves_chart(days: list[Day]) -> Chart:
+    figure, (axes,) = subplots()
+    for day, colour in zip(days, colormaps["viridis"](np.linspace(0, 0.85, len(days))), strict=True):
+        axes.plot(*day.curve, color=colour, linewidth=1, label=f"day {day.number}")
+    axes.set(xlabel="Recall", ylabel="Precision", ylim=(0, 1.01))
+    legend_below(figure, columns=4)
+    return Chart("daily_curves", figure, "The precision-recall curve of each day's winner.")
 
 
 def _tests_section(days: list[Day]) -> Section:
@@ -180,14 +191,24 @@ def _tests_section(days: list[Day]) -> Section:
         }
     )
     table = summary.join(ranks.astype("Int64")).sort_values("mean_rank").reset_index(names="test")
-    figure, (counts, ranking) = subplots(2, height=4.2)
-    done, labels = [day.tests_done for day in days], [str(day.number) for day in days]
-    counts.boxplot(done, whis=(10, 90), showfliers=False, tick_labels=labels)
-    counts.set(xlabel="Day", ylabel="Different tests a stay", ylim=(0, None))
-    counts.yaxis.set_major_locator(MaxNLocator(integer=True))
     top = table.head(_SHOWN_TESTS)
-    ranking.errorbar(top["mean_rank"], top["test"], xerr=top["rank_sd"].fillna(0), fmt="o", markersize=4)
-    ranking.set(xlabel="Rank: mean and SD over the days", ylim=(len(top) - 0.4, -0.6))
-    caption = "Tests a day (quartiles, 10th and 90th percentile), and the best ranked."
-    shown = Table("test_ranks", table, "A test ranks by the Gini weight of its best feature; 1 is best.")
-    return Section("Which tests tell most?", [Chart("daily_tests", figure, caption), shown])
+    ranking, (axes,) = row_plots(top["test"].tolist(), 1)
+    axes.errorbar(top["mean_rank"], range(len(top)), xerr=top["rank_sd"].fillna(0), fmt="o", markersize=4)
+    axes.set_xlabel("Rank, where 1 is best")
+    counts, (axes,) = subplots()
+    done, labels = [day.tests_done for day in days], [str(day.number) for day in days]
+    axes.boxplot(done, whis=(10, 90), showfliers=False, tick_labels=labels, medianprops={"color": BLACK})
+    axes.set(xlabel="Day", ylabel="Different tests a stay", ylim=(0, None))
+    axes.yaxis.set_major_locator(MaxNLocator(integer=True))
+    leaders = (f"{row['test']} ({row['mean_rank']:.1f})" for row in top.head(3).to_dict("records"))
+    places = dict.fromkeys(summary, 1)
+    blocks = [
+        f"Of {len(table)} tests, these say most about death, with their mean rank over the days: "
+        f"{listed(leaders)}. Each is ranked alone, so a test may only repeat what another says.",
+        Chart(
+            "daily_tests", ranking, "The best ranked tests: the mean and the SD of their rank over the days."
+        ),
+        Table("test_ranks", table, "A test ranks by the Gini weight of its best feature.", decimals=places),
+        Chart("daily_test_counts", counts, "The tests a day: quartiles, and 10th and 90th percentiles."),
+    ]
+    return Section("Which tests tell most?", blocks)

@@ -1,17 +1,18 @@
 """The cumulative-mean paper's tables and figures."""
 
 from collections.abc import Mapping
+from textwrap import fill
 
 import numpy as np
 import pandas as pd
-from matplotlib.ticker import PercentFormatter
+from matplotlib.ticker import MaxNLocator, PercentFormatter
 from scipy import stats
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import SplineTransformer
 
 from ...predictors.outcomes.equation import LEVEL_BOUNDS, LEVELS, PUBLISHED, Equation, level_of
-from ...predictors.outcomes.refit import Refit
+from ...predictors.outcomes.refit import Refit, unit_of
 from ..evaluation.suppression import (
     FEWEST_PATIENTS,
     blanked,
@@ -20,8 +21,10 @@ from ..evaluation.suppression import (
     merged_bands,
     withheld_groups,
 )
+from ..report.charts import row_plots
 from ..report.page import Chart, Section, Table
-from ..report.style import BLUE, GREY, RED, legend_below, subplots
+from ..report.style import BLACK, BLUE, GREY, RED, legend_below, subplots
+from . import findings
 from .bootstrap import Bootstrap
 
 _WITHHELD = f"Groups of under {FEWEST_PATIENTS} patients are withheld, since they could identify someone."
@@ -30,11 +33,10 @@ _WITHHELD = f"Groups of under {FEWEST_PATIENTS} patients are withheld, since the
 def variables_section(local: Refit, means: pd.DataFrame, died: np.ndarray, patient: np.ndarray) -> Section:
     """Describe the equation's variables. `patient` numbers each stay's patient, here and below."""
     importance, kept = local.importance, local.equation.names
-    figure, (axes,) = subplots(height=0.8 + 0.2 * len(importance))
-    axes.barh(
-        importance.index, importance, color=[BLUE if name in kept else GREY for name in importance.index]
-    )
-    axes.set(xlabel="Standardised coefficient", ylim=(len(importance) - 0.4, -0.6))
+    figure, (axes,) = row_plots(importance.index.tolist(), 1)
+    colours = [BLUE if name in kept else GREY for name in importance.index]
+    axes.barh(range(len(importance)), importance, color=colours)
+    axes.set_xlabel("Log odds of death for each SD")
 
     groups = {
         "survivors": means.loc[~died, importance.index],
@@ -54,6 +56,7 @@ def variables_section(local: Refit, means: pd.DataFrame, died: np.ndarray, patie
         described[f"{name}_{part}"].to_numpy() for name in groups for part in ("mean", "sd", "measured")
     ]
     described["p"] = stats.ttest_ind_from_stats(*summaries, equal_var=False)[1]
+    described.insert(0, "unit", described.index.map(unit_of))
     published = {variable.name: np.exp(variable.coefficient) for variable in PUBLISHED.variables}
     return Section(
         "The variables",
@@ -65,8 +68,8 @@ def variables_section(local: Refit, means: pd.DataFrame, died: np.ndarray, patie
                     published_odds_ratio=local.odds_ratios["variable"].map(published.get)
                 ),
                 f"The refitted equation, whose intercept is {local.equation.intercept:.3f}: odds ratios per "
-                "unit and per standard deviation, with Wald intervals that do not allow for the choice of "
-                "variables.",
+                "unit and per standard deviation, with 95% Wald intervals that do not allow for the choice "
+                "of variables.",
             ),
             Table(
                 "survivors",
@@ -104,10 +107,11 @@ def hosmer_lemeshow(
 def calibration_section(risks: Mapping[str, np.ndarray], died: np.ndarray, patient: np.ndarray) -> Section:
     """Make the section that tests whether each equation's risks match the deaths that happened."""
     if is_small(len(set(patient))):
-        return Section("Are the risks right?", [_WITHHELD])
-    tables, verdicts = [], []
+        return Section("Are the risks right?", [f"These patients are too few to tell. {_WITHHELD}"])
+    tables, verdicts, p_values = [], [], {}
     for name, risk in risks.items():
         bands, statistic, p = hosmer_lemeshow(risk, died, patient)
+        p_values[name] = p
         numbered = pd.DataFrame({"model": name, "band": np.arange(len(bands)) + 1})
         tables.append(numbered.join(bands.reset_index(drop=True)))
         verdicts.append(
@@ -120,8 +124,11 @@ def calibration_section(risks: Mapping[str, np.ndarray], died: np.ndarray, patie
         pd.concat(tables),
         "Test stays in bands of risk. A small p means that the risks cannot be taken at face value.",
         ("mean_predicted", "mean_observed"),
+        {"predicted": 1},
+        grouped="model",
+        headings={"predicted": "deaths predicted", "observed": "deaths observed"},
     )
-    return Section("Are the risks right?", [" ".join(verdicts), table])
+    return Section("Are the risks right?", [" ".join([findings.risks_are_right(p_values), *verdicts]), table])
 
 
 def levels_section(
@@ -150,12 +157,14 @@ def levels_section(
         caption += f" {_WITHHELD} So are those that would give them back by subtraction."
     levels = blanked(pd.DataFrame(rows), np.array(withheld), ["stays", "died", "died_low", "died_high"])
     levels = levels.astype({"stays": "Int64"})
-    return Section("Risk levels", [Table("risk_levels", levels, caption, ("from_risk", "died"))])
+    shares, names = ("from_risk", "died"), ("levels", "level")
+    table = Table("risk_levels", levels, caption, shares, grouped="model", named_by=names)
+    return Section("Risk levels", [table])
 
 
 def curves_section(equation: Equation, means: pd.DataFrame, died: np.ndarray, patient: np.ndarray) -> Section:
     """Make the section that charts the risk of death against each of the equation's variables."""
-    figure, plots = subplots(len(equation.variables), columns=4, height=2.1, sharey=True)
+    figure, plots = subplots(len(equation.variables), columns=4, height=1.9, sharey=True)
     for axes, variable in zip(plots, equation.variables, strict=True):
         measured = means[variable.name].notna().to_numpy()
         values, outcomes = means[variable.name].to_numpy()[measured].clip(*variable.range), died[measured]
@@ -174,8 +183,10 @@ def curves_section(equation: Equation, means: pd.DataFrame, died: np.ndarray, pa
             band = _tenths(values, patient[measured])
             groups = [band == each for each in np.unique(band)]
             points = np.array([(values[group].mean(), outcomes[group].mean()) for group in groups])
-            axes.plot(*points.T, "o", color=BLUE, markersize=3, label="Deaths, in groups")
-        axes.set_xlabel(variable.label + (f", {variable.unit}" if variable.unit else ""), fontsize=9)
+            axes.plot(*points.T, "o", color=BLACK, markersize=3, label="Deaths, in groups")
+        label = f"{variable.label}, {variable.unit}" if variable.unit else variable.label
+        axes.set(xlabel=fill(label, 18), ylabel="Risk of death")
+        axes.xaxis.set_major_locator(MaxNLocator(3))
     plots[0].yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
     plots[0].set_ylim(bottom=0)
     legend_below(figure)

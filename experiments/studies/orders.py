@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from matplotlib.ticker import PercentFormatter
 from scipy.stats import rankdata
 
 from ...cohorts import Cohort, split
@@ -18,6 +19,7 @@ from ..evaluation.metrics import by_patient
 from ..evaluation.suppression import FEWEST_PATIENTS, is_small
 from ..report.page import Chart, Section, Table
 from ..report.style import BLUE, GREY, subplots
+from . import findings, terms
 from .bootstrap import Bootstrap, in_words, interval, share_interval
 from .splits import caution, require_enough, set_test_apart
 
@@ -98,12 +100,13 @@ def study(cohort: Cohort, settings: OrdersSettings, fitting: Fitting, folder: Pa
         )
     )
     rare = is_small((by_patient(train_orders, known.select(~held_out)) > 0).sum(axis=0))
-    network, baseline = (row for _, row in board.iterrows())
+    network, baseline = board.to_dict("records")
     answer = [
+        *caution(test.patients, "test patients"),
+        f"{findings.orders_can_be_foreseen(network)} "
         f"Over {by_test['auroc'].count()} tests and {len(test):,} test stays, the network has a macro AUROC "
         f"of {in_words(network, 'macro_auroc')}, against {baseline['macro_auroc']:.3f} for a ranking by "
         "frequency.",
-        *caution(test.patients, "test patients"),
         "Macro AUROC asks, test by test, which stays get it. The micro AUROC pools all tests, and is high "
         f"for any ranking that knows which are common: {network['micro_auroc']:.3f} for the network and "
         f"{baseline['micro_auroc']:.3f} for frequency alone.",
@@ -119,12 +122,16 @@ def study(cohort: Cohort, settings: OrdersSettings, fitting: Fitting, folder: Pa
         ),
     ]
     trade = Table(
-        "cutoffs", by_cutoff, "The network's recommendations from each probability on, pooled over tests."
+        "cutoffs",
+        by_cutoff,
+        "The network's recommendations from each probability on, pooled over tests.",
+        decimals={"cutoff": 2},
     )
     return [
-        Section("Which tests will be ordered?", answer),
+        Section("Can a stay's tests be foreseen?", answer),
         Section("Cut-offs", [trade]),
         _by_test_section(by_test, rare),
+        terms.methods_section(terms.ORDERS),
     ]
 
 
@@ -197,11 +204,14 @@ def _by_test_section(by_test: pd.DataFrame, rare: np.ndarray) -> Section:
     figure, (histogram, scatter) = subplots(2)
     histogram.hist(by_test["auroc"].dropna(), np.linspace(0, 1, 26).tolist(), color=BLUE, edgecolor="white")
     histogram.axvline(0.5, color=GREY, linestyle=":")
-    histogram.set(xlabel="AUROC", ylabel="Tests")
+    histogram.set(xlabel="AUROC", ylabel="Number of tests")
     scatter.plot(by_test["ordered"], by_test["auroc"], "o", markersize=3.5, alpha=0.6)
     scatter.axhline(0.5, color=GREY, linestyle=":")
     scatter.set(xlabel="Share of training stays with the test", ylabel="AUROC", ylim=(-0.02, 1.02))
-    chart_caption = "The network's AUROC for each test. Frequency scores 0.5 on every one."
+    scatter.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+    chart_caption = "The network's AUROC for each test. Frequency scores 0.5, the dotted line, on every one."
     caption = "A test has no AUROC if all the test stays had it, or none."
-    table = Table("tests", by_test.sort_values("ordered", ascending=False), caption, ("ordered",))
+    table = Table(
+        "tests", by_test.sort_values("ordered", ascending=False), caption, ("ordered",), folded="Each test"
+    )
     return Section("Test by test", [*notes, Chart("auroc_by_test", figure, chart_caption), table])

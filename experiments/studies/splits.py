@@ -9,9 +9,10 @@ from sklearn.metrics import roc_curve
 from ...cohorts import Cohort, Split, in_split
 from ...common.errors import DrawlessError
 from ..evaluation.suppression import FEWEST_PATIENTS
+from ..report.page import Caution
 from ..report.style import GREY
 
-TOO_FEW_TESTED = (
+TOO_FEW_TESTED = Caution(
     f"There are under {FEWEST_PATIENTS} test patients, so their outcomes are withheld, since they could "
     "identify someone. Draw no conclusion from these figures."
 )
@@ -42,20 +43,19 @@ def require_enough(
         raise DrawlessError(problem)
 
 
-def caution(count: int, what: str) -> list[str]:
+def caution(count: int, what: str) -> list[Caution]:
     """Write a warning for a report that rests on few outcomes. There is none if `count` is large enough."""
     warning = (
-        f"These figures rest on only {count} {what}. The intervals are wide: "
-        "draw no conclusion from the order of the models."
+        f"These figures rest on only {count} {what}. The intervals are wide, and "
+        "no verdict or order of the models here is to be relied on."
     )
-    return [warning] if count < _FEW else []
+    return [Caution(warning)] if count < _FEW else []
 
 
 def plot_roc(axes: Axes, scores: Mapping[str, np.ndarray], cases: np.ndarray) -> None:
-    """Draw the ROC curve of each named score."""
+    """Draw the ROC curve of each named score, and the dotted diagonal of a guess."""
     for name, score in scores.items():
         false_positives, true_positives, _ = roc_curve(cases, score)
         axes.plot(false_positives, true_positives, label=name)
     axes.plot([0, 1], [0, 1], color=GREY, linestyle=":", linewidth=1)
     axes.set(xlabel="1 \N{MINUS SIGN} specificity", ylabel="Sensitivity", xlim=(0, 1), ylim=(0, 1.01))
-    axes.legend(frameon=False, fontsize=9, loc="lower right")

@@ -64,6 +64,12 @@ def learn_level_bounds(risk: np.ndarray, died: np.ndarray) -> tuple[float, ...]:
     return tuple(sorted(tree.threshold[tree.children_left >= 0].tolist()))
 
 
+def unit_of(name: str) -> str:
+    """Give the unit of a candidate variable, or "" for a lab that Drawless does not know."""
+    units = {measure.name: measure.unit for measure in MEASURES} | {"age": "years"}
+    return units.get(name, "")
+
+
 def save_equation(equation: Equation, folder: Path) -> None:
     """Write an equation into `folder`."""
     save_model(folder, {"kind": "mortality-equation", "equation": equation.model_dump()})
@@ -88,13 +94,12 @@ def _standard_errors(model: LogisticRegression, standard: pd.DataFrame) -> np.nd
 
 def _variable(means: pd.Series, coefficient: float) -> Variable:
     name = str(means.name)
-    units = {measure.name: measure.unit for measure in MEASURES} | {"age": "years"}
     labels = {variable.name: variable.label for variable in PUBLISHED.variables}
     low, typical, high = means.quantile([0.01, 0.5, 0.99])
     return Variable(
         name=name,
         label=labels.get(name, name),
-        unit=units.get(name, ""),
+        unit=unit_of(name),
         coefficient=coefficient,
         typical=typical,
         range=(low, high),

@@ -37,6 +37,14 @@
     if (smallest < 10) faults.push(`${nameOf(picture)} has text of ${smallest.toFixed(0)} pixels`);
     for (const text of texts.filter((text) => !isInside(box(text), box(svg)))) faults.push(`${nameOf(picture)} cuts off "${text.textContent}"`);
     svg.remove();
+    // A plot's description is "Y against X", from its axes' labels. Beside named rows it has only the X.
+    const isLabelled = picture.closest(".rows") ? picture.alt : picture.alt.includes(" against ");
+    if (!isLabelled) faults.push(`${nameOf(picture)} has an unlabelled axis`);
+  }
+
+  for (const legend of all(".legend")) {
+    const colours = all("svg", legend).map((swatch) => swatch.getAttribute("stroke"));
+    if (new Set(colours).size < colours.length) faults.push(`${nameOf(legend)} repeats a colour`);
   }
 
   for (const link of all("a")) {

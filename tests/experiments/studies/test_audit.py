@@ -119,6 +119,21 @@ def test_a_saved_auditor_gives_the_same_audit_and_its_report_names_no_patient(au
     assert not saved.isin(list(TEST.stays["patient_id"])).any(axis=None)
 
 
+@pytest.mark.parametrize(
+    ("low", "high", "verdict"),
+    [(-0.009, -0.001, "No:"), (-0.02, 0, "These patients cannot"), (-0.05, -0.02, "Yes")],
+)
+def test_the_audit_states_its_finding_for_the_policy_asked_about(low, high, verdict):
+    row = {"predictor": "lstm", "seed": 0, "model": "deterioration network", "fill": "carried forward"}
+    row |= {"events": 100, "warnings": 40, "full_auroc": 0.7, "auroc_change": (low + high) / 2}
+    row |= {f"warnings_lost{end}": 0.25 for end in ("", "_low", "_high")} | {"warnings_gained": 0.05}
+    other = row | {"policy": "random", "auroc_change_low": -0.3, "auroc_change_high": -0.2}
+    ours = row | {"policy": "threshold", "auroc_change_low": low, "auroc_change_high": high}
+    finding = audit_section(pd.DataFrame([other, ours]), ("lstm", "threshold")).blocks[0]
+    assert finding.startswith(verdict)
+    assert finding.endswith(f"({low:+.3f} to {high:+.3f}), and it loses 10 of its 40 warnings and gains 3.")
+
+
 def test_data_without_outcomes_has_no_auditor_but_can_be_audited_by_one(auditor):
     bare = replace(
         TEST, stays=TEST.stays.assign(died=np.nan, icu_transfer=np.nan), vitals=TimeSeries.empty(len(TEST))
