@@ -75,9 +75,9 @@ def _board(run: RunTables, tuned_for: str, caption: str) -> Table:
     order = {"swept": True, "best": False, "predictor": True, "ceiling": True, "mean_return": False}
     board = board.sort_values(list(order), ascending=list(order.values()))
     last = _PANEL_METRICS[tuned_for] if run.config.actions == "panels" else ("value_error",)
-    marks = [*bounded(run.config.target_metric), "target_reached"] if tuned_for == "reduction" else []
+    marks = ["target_reached"] if tuned_for == "reduction" else []
     shown = run.marked(
-        board, ["rank", *bounded("mean_return", "reduction"), *marks, *bounded(*ERRORS, *last)]
+        board, ["rank", *bounded("mean_return", run.config.target_metric), *marks, *bounded(*ERRORS, *last)]
     )
     caption += f", on {run.patients}."
     if any(board["swept"]):

@@ -19,6 +19,7 @@ class PlotStyle(NamedTuple):
 
 
 _BROWN, _VIOLET, _LIME, _CRIMSON, _SAND = "#8c510a", "#9b3fe0", "#7cc400", "#e6194b", "#c9b27c"
+_ROYAL = "#3b5bdb"
 _USUAL = {
     ("lstm", "threshold"): PlotStyle(RED, "s"),
     ("forecaster", "threshold"): PlotStyle(BLUE),
@@ -30,7 +31,7 @@ _USUAL = {
     ("", "greedy-last"): PlotStyle(OLIVE, "v", "--"),
     ("", "two-normals"): PlotStyle(PINK, "P"),
     ("", "rules"): PlotStyle(_LIME, "s"),
-    ("", "retest-interval"): PlotStyle(_BROWN, "v"),
+    ("", "retest-interval"): PlotStyle(_ROYAL, "v"),
     ("", "random"): PlotStyle(GREY, "X"),
     ("", "flipped"): PlotStyle(SKY, ">"),
     ("", "added-back"): PlotStyle(_VIOLET, "<", "--"),

@@ -86,15 +86,10 @@ def _agents(run: RunTables) -> list[str]:
 
 
 def _rivals(run: RunTables) -> list[Contest]:
-    """List the headline predictor's other policies, and the other predictors, that omit something."""
+    """List the contests that omit something, and that the run paired with the headline."""
     if run.headline not in run.omitting:
         return []
-    return [
-        rival
-        for rival in run.omitting
-        if run.is_paired(run.headline, rival) and run.is_paired(rival, run.headline)
-        if not run.is_swept(rival)
-    ]
+    return [each for each in run.omitting if run.is_paired(run.headline, each) and not run.is_swept(each)]
 
 
 def _trade(run: RunTables, ours: Contest, rival: Contest, rival_name: str = "") -> str:

@@ -22,6 +22,7 @@ ERRORS = ("wrong_calls", "transitions_missed", "important_hidden", "new_critical
 SHARES = ("reduction", *ERRORS, "panels_avoided", "cost_avoided", "draws_avoided", "needles_avoided")
 _CONTEST_COLUMNS = ["predictor", "policy"]
 _COUNTED = {"reduction": "the tests", "panels_avoided": "the panels", "cost_avoided": "the panels' price"}
+_OPPOSITE_ENDS = (("", ""), ("_low", "_high"), ("_high", "_low"))
 _MOST_NAMED = 3
 _CONTROLS = ("random", "flipped", "added-back")
 """The kinds of policy that decide partly by chance. They are yardsticks, and never recommended."""
@@ -258,11 +259,19 @@ class RunTables:
 
     def difference(self, ours: Contest, rival: Contest, metric: str, tuned_for: str = "reduction") -> Row:
         """Get the paired `difference` and `ratio` of two contests, each at its own tuned setting."""
-        return self._differences[*ours, *rival, tuned_for, metric]
+        if row := self._differences.get((*ours, *rival, tuned_for, metric)):
+            return row
+        # Some pairs are stored only the other way round.
+        row, turned = self._differences[*rival, *ours, tuned_for, metric], {}
+        for end, opposite in _OPPOSITE_ENDS:
+            turned[f"difference{end}"] = -row[f"difference{opposite}"]
+            turned[f"ratio{end}"] = 1 / (row[f"ratio{opposite}"] or np.nan)
+        return turned
 
     def is_paired(self, ours: Contest, rival: Contest) -> bool:
         """Tell whether the run measured the differences between two contests."""
-        return (*ours, *rival, "reduction", "wrong_calls") in self._differences
+        orders = (*ours, *rival), (*rival, *ours)
+        return any((*order, "reduction", "wrong_calls") in self._differences for order in orders)
 
     @cached_property
     def _differences(self) -> dict[tuple[str, ...], Row]:
@@ -287,7 +296,7 @@ class RunTables:
 def with_error_bounds(frontier: pd.DataFrame) -> pd.DataFrame:
     """Add `wrong_calls` and `transitions_missed` to a frontier, with their intervals."""
     added = {}
-    for end, opposite in (("", ""), ("_low", "_high"), ("_high", "_low")):
+    for end, opposite in _OPPOSITE_ENDS:
         added |= {error + end: 1 - frontier[name + opposite] for error, name in COMPLEMENTS.items()}
     return frontier.assign(**added)
 

@@ -34,7 +34,7 @@ def risk_in_words(run: RunTables) -> list[str]:
     sentences = [f"For {who}:", first.text]
     if not first.withheld:
         row = one_row(run.rows("leaderboard", [run.headline]), seed=seed, tuned_for="risk")
-        sentences.append(f"It omitted {formatted(row['reduction'])} on {run.patients}.")
+        sentences.append(f"It omitted {formatted(row['reduction'])} of the tests of {run.patients}.")
     if len(statements) > 1:
         sentences.append(f"Seeds with a stated risk: {seeds_certified(statements)}.")
     return [" ".join(sentences)]
@@ -148,7 +148,7 @@ def hidden_criticals(run: RunTables) -> Section | None:
         return None
     details = run.averaged("details", run.omitting, whole=False)
     rows = dict(zip(contests_of(details), details.to_dict("records"), strict=True))
-    sentences = [f"New critical results among these patients: {run.new_criticals:,}."]
+    sentences = [f"These patients had {run.new_criticals:,} new critical results."]
     for contest in run.featured:
         hidden, never = (round(rows[contest][name], 1) for name in ("hidden_new_criticals", "never_checked"))
         hours = rows[contest]["median_hours_to_check"]
@@ -158,7 +158,7 @@ def hidden_criticals(run: RunTables) -> Section | None:
         if never > 0:
             next_checks.append(f"never for {never:g}")
         fate = f": the lab was next checked {listed(next_checks)}" if next_checks else ""
-        sentences.append(f"At the target's setting, {contest} hid {hidden:g}{fate}.")
+        sentences.append(f"Tuned to the target, {contest} hid {hidden:g}{fate}.")
     counts = ["hidden_new_criticals", *(f"checked_within_{hours}_h" for hours in DELAYS), "never_checked"]
     decimals = dict.fromkeys(counts, 1 if run.config.seeds > 1 else 0) | {"median_hours_to_check": 1}
     caption = (

@@ -175,5 +175,5 @@ def _stated_risk(run: RunTables) -> list[str]:
         return []
     statement, heading = statements[0], f"{run.headline}, seed {run.config.seed}"
     if statement.stands:
-        heading += f", certified at {statement.certificate.certified_reduction:.1%} reduction"
+        heading += f", certified at {statement.certificate.certified_reduction:.1%} of the tests omitted"
     return [f"For {heading}:", statement.text, ""]

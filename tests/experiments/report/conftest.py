@@ -3,14 +3,11 @@ from itertools import permutations
 import numpy as np
 import pandas as pd
 import pytest
-from matplotlib.colors import to_hex
 
 from drawless.experiments.config import Provenance, load_config
 from drawless.experiments.report.comparison import sections
-from drawless.experiments.report.page import Chart
 from drawless.experiments.report.results import Results, load_results
 from drawless.experiments.report.run_tables import ERRORS, RunTables
-from drawless.experiments.report.style import ROW_NAMES
 
 GRID = np.arange(1, 13) / 20
 CERTIFIED = {"certified": True, "certified_reduction": 0.2, "calibration_patients": 900, "method": "betting"}
@@ -79,26 +76,6 @@ def made_run():
         return RunTables(Results(config, tables))
 
     return made_run
-
-
-@pytest.fixture(scope="session")
-def figure_faults():
-    """Lists the charts among some blocks that give two labels one colour, or leave an axis unlabelled."""
-
-    def figure_faults(blocks):
-        faults = []
-        for chart in (block for block in blocks if isinstance(block, Chart)):
-            plots = [axes for axes in chart.figure.axes if axes.get_gid() != ROW_NAMES]
-            lines = (line for axes in plots for line in axes.lines if not line.get_label().startswith("_"))
-            drawn = {(line.get_label(), to_hex(line.get_color())) for line in lines}
-            if len({colour for _, colour in drawn}) < len(drawn):
-                faults.append(f"{chart.name} repeats a colour")
-            names_rows = len(plots) < len(chart.figure.axes)
-            if not all(axes.get_xlabel() and (axes.get_ylabel() or names_rows) for axes in plots):
-                faults.append(f"{chart.name} has an unlabelled axis")
-        return faults
-
-    return figure_faults
 
 
 @pytest.fixture

@@ -132,6 +132,14 @@ def test_where_the_settings_landed_does_not_move_a_comparison(made_run, ours, th
     assert paired(run, FORECASTER, PAPER, "changes_hidden").direction == "unclear"
 
 
+def test_a_pair_that_is_stored_one_way_round_compares_both_ways(made_run):
+    both_ways, one_way = (made_run({FORECASTER: {}, PAPER: {"wrong_calls": 0.3}}) for _ in range(2))
+    one_way.tables["differences"] = one_way.tables["differences"].query("predictor == 'lstm'")
+    expected, found = (paired(run, FORECASTER, PAPER, "wrong_calls") for run in (both_ways, one_way))
+    assert found.difference == pytest.approx(expected.difference)
+    assert found.ratio == pytest.approx((0.02 / 0.06, 0.02 / 0.062, 0.02 / 0.058))
+
+
 def test_away_from_the_target_an_interval_is_not_narrowed_by_pairing(made_run):
     pair = paired(made_run({FORECASTER: {}, PAPER: {}}), FORECASTER, PAPER, "wrong_calls", 0.5)
     assert pair.difference == pytest.approx((0, -0.002 * 2**0.5, 0.002 * 2**0.5))

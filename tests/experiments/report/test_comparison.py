@@ -60,10 +60,6 @@ def test_no_two_policies_or_methods_look_alike(policies, variants):
     assert len({style.color for style in plot_styles(contests).values()}) == len(contests)
 
 
-def test_no_two_lines_of_a_figure_share_a_colour_and_every_axis_is_labelled(report, figure_faults):
-    assert figure_faults(report.values()) == []
-
-
 def test_one_policy_under_two_predictors_gets_two_colours(results):
     axes = results.plot(methods=[("lstm", "random"), ("forecaster", "random")], ax=subplots()[1][0])
     assert len({line.get_color() for line in axes.lines}) == 2

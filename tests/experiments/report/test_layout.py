@@ -6,23 +6,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from playwright.sync_api import sync_playwright
 
 from drawless.experiments.report.charts import DotSeries, dot_chart
 from drawless.experiments.report.page import Chart, Section, Table, write_report
 from drawless.experiments.report.plot_styles import PlotStyle
+from drawless.experiments.report.style import legend_below, subplots
 
-CHROMIUM = shutil.which("chromium") or shutil.which("google-chrome")
-FAULTS = Path(__file__).with_name("layout_faults.js").read_text("utf-8")
-# Print is as wide as the text of an A4 page, which is narrower than a Letter page's.
-SCREENS = {"laptop": (1280, 800), "phone": (360, 640), "print": (703, 1000)}
-pytestmark = [pytest.mark.skipif(not CHROMIUM, reason="needs chromium"), pytest.mark.xdist_group("browser")]
-
-
-@pytest.fixture(scope="module")
-def page():
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=CHROMIUM, args=["--disable-gpu"]).new_page()
+pytestmark = pytest.mark.xdist_group("browser")
 
 
 @pytest.fixture(scope="module")
@@ -43,39 +33,41 @@ def awkward(tmp_path_factory):
     return write_report(tmp_path_factory.mktemp("awkward"), "Title", [Section("Answer", blocks)], False)
 
 
-def faults(page, report, medium, damage=""):
-    width, height = SCREENS[medium]
-    page.set_viewport_size({"width": width, "height": height})
-    page.emulate_media(media="print" if medium == "print" else "screen")
-    page.goto(report.as_uri())
-    if damage:
-        page.add_style_tag(content=damage)
-    return page.evaluate(FAULTS, medium)
-
-
-@pytest.mark.parametrize("medium", SCREENS)
-def test_nothing_of_a_report_is_lost(page, small_run, awkward, medium):
-    assert faults(page, small_run / "report.html", medium) == []
-    assert faults(page, awkward, medium) == []
+def test_nothing_of_a_report_is_lost(small_run, awkward, layout_faults):
+    assert layout_faults(small_run / "report.html") == []
+    assert layout_faults(awkward) == []
 
 
 @pytest.mark.parametrize(
-    ("medium", "damage", "fault"),
+    ("damage", "fault"),
     [
-        ("print", "table { font-size: 14pt !important }", "wide.csv is wider than its frame"),
-        ("print", "details + figure { display: none }", "wide.csv is folded away"),
-        ("phone", "tbody th { position: static !important }", "wide.csv loses its row names"),
-        ("phone", "thead th { position: static !important }", "long.csv loses its column names"),
-        ("phone", ".rows img { width: 45px !important }", "dots.pdf has text of"),
+        ("table { font-size: 14pt !important }", "print: wide.csv is wider than its frame"),
+        ("details + figure { display: none }", "print: wide.csv is folded away"),
+        ("tbody th { position: static !important }", "phone: wide.csv loses its row names"),
+        ("thead th { position: static !important }", "phone: long.csv loses its column names"),
+        (".rows img { width: 45px !important }", "phone: dots.pdf has text of"),
     ],
 )
-def test_the_check_finds_each_kind_of_fault(page, awkward, medium, damage, fault):
-    assert any(found.startswith(fault) for found in faults(page, awkward, medium, damage))
+def test_the_check_finds_each_fault_of_layout(awkward, layout_faults, damage, fault):
+    assert any(found.startswith(fault) for found in layout_faults(awkward, damage))
 
 
-def test_a_report_that_is_sent_alone_still_gives_its_files(page, awkward, tmp_path):
-    faults(page, Path(shutil.copy(awkward, tmp_path)), "laptop")
+def test_the_check_finds_a_repeated_colour_an_unlabelled_axis_and_a_dead_link(tmp_path, layout_faults):
+    figure, (axes,) = subplots()
+    axes.plot([0, 1], "k-", [1, 0], "k--", label="first")[1].set_label("second")
+    legend_below(figure)
+    report = write_report(tmp_path, "Title", [Section("Answer", [Chart("lines", figure, "Lines")])], False)
+    report.write_text(report.read_text("utf-8") + '<a href="tables/gone.csv">CSV</a>', "utf-8")
+    assert {fault.split(": ")[1] for fault in layout_faults(report)} == {
+        "lines.pdf repeats a colour",
+        "lines.pdf has an unlabelled axis",
+        "tables/gone.csv is a dead link",
+    }
+
+
+def test_a_report_that_is_sent_alone_still_gives_its_files(report_page, layout_faults, awkward, tmp_path):
+    layout_faults(Path(shutil.copy(awkward, tmp_path)))
     for name in ("tables/long.csv", "figures/dots.pdf"):
-        with page.expect_download() as download:
-            page.click(f"a[download='{Path(name).name}']")
+        with report_page.expect_download() as download:
+            report_page.click(f"a[download='{Path(name).name}']")
         assert download.value.path().read_bytes() == (awkward.parent / name).read_bytes()

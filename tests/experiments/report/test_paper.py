@@ -9,7 +9,7 @@ from drawless.experiments.config import load_config
 from drawless.experiments.report import published
 from drawless.experiments.report.claims import judge_claims
 from drawless.experiments.report.paper import paper_answer
-from drawless.experiments.report.results import Results, load_results
+from drawless.experiments.report.results import Results
 
 PAIRS = load_config("paper").pairs
 
@@ -70,8 +70,8 @@ def test_one_command_gives_every_table_and_figure(paper_run):
 
 
 @pytest.mark.slow
-def test_the_papers_figures_are_labelled_and_repeat_no_colour(paper_run, blocks, figure_faults):
-    assert figure_faults(blocks(load_results(paper_run)).values()) == []
+def test_nothing_of_the_papers_report_is_lost(paper_run, layout_faults):
+    assert layout_faults(paper_run / "report.html") == []
 
 
 @pytest.mark.slow

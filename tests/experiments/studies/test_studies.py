@@ -10,7 +10,8 @@ from sklearn.metrics import roc_auc_score
 from drawless.cohorts import DrawlessError, TimeSeries, in_split, load_cohort, split
 from drawless.cohorts.synthetic import synthetic_cohort
 from drawless.experiments.config import DeteriorationSettings, MortalitySettings, OrdersSettings
-from drawless.experiments.report.page import Table, write_report
+from drawless.experiments.report import citations
+from drawless.experiments.report.page import Caution, Table, write_report
 from drawless.experiments.studies import deterioration, mortality, orders
 from drawless.experiments.studies.mortality_equation import hosmer_lemeshow
 from drawless.predictors.outcomes.boosting import OutcomeTrees, all_variables
@@ -72,6 +73,19 @@ def test_a_run_folder_names_no_patient_or_stay(runs, module):
     words = {word for path in files for word in re.findall(r"\w+", path.read_text())}
     assert "model" in words
     assert not words & {*COHORT.stays["patient_id"], *COHORT.stays["stay_id"]}
+
+
+@pytest.mark.parametrize("module", SETTINGS)
+def test_a_report_answers_its_questions_cites_its_paper_and_loses_nothing(
+    runs, module, tmp_path, layout_faults
+):
+    sections, *_ = runs[module]
+    for section in (each for each in sections if each.title.endswith("?")):
+        first = next(block for block in section.blocks if not isinstance(block, Caution))
+        assert re.match("Yes|No|In part|Only in part|Prefer|Of \\d+ tests, these", first)
+    paper = {mortality: citations.CUMULATIVE_MEAN, deterioration: citations.VIEWS, orders: citations.ORDERS}
+    assert paper[module] in " ".join(sections[-1].blocks[0].meanings.values())
+    assert layout_faults(write_report(tmp_path, "Study", sections, synthetic=True)) == []
 
 
 def test_the_saved_trees_give_the_leaderboards_auroc(runs):
