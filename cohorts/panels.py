@@ -103,7 +103,7 @@ def labs_in_panel(name: str, catalogue: Catalogue) -> list[str]:
 def labs_named(name: str, measures: MeasureTable, catalogue: Catalogue) -> list[str]:
     """List the blood test that `name` spells, or else the labs of the panel. Empty if it is neither."""
     index = measures.find(name)
-    if measures.needs_blood[index]:
+    if measures.is_lab[index] or measures.needs_blood[index]:
         return [measures[index].counts_as or measures[index].name]
     return labs_in_panel(name, catalogue)
 
