@@ -6,10 +6,11 @@ import pandas as pd
 from ...agents import Guarded, Policy
 from ...agents.baselines.one_step import OneStep
 from ...agents.order_rules.policies import OrderRules
-from ...cohorts import Cohort
+from ...cohorts import Catalogue, Cohort
 from ...cohorts.labs import KNOWN_LABS
 from ...cohorts.measures import BLOOD_GAS, CITRATE
 from ...cohorts.other_tests import OtherTest
+from ...cohorts.panels import panel_key
 from ...cohorts.savings import Savings
 from ...envs import Replay
 from .counts import by_draw, play_settings
@@ -104,7 +105,7 @@ def _orders(replay: Replay, trace: pd.DataFrame, savings: Savings) -> pd.DataFra
 def _kept_needles(episodes: Cohort, all_omitted: np.ndarray) -> pd.DataFrame:
     """Count, among the (draws,) whose labs were all omitted, those that each undecided order was part of."""
     undecided = episodes.undecided
-    order_of = np.array([_order_of(test) for test in undecided.tests], object)
+    order_of = np.array([_order_of(test, episodes.catalogue) for test in undecided.tests], object)
     orders = list(dict.fromkeys(order_of))
     in_order = order_of[:, None] == np.array(orders, object)
     left = (undecided.ordered_apart(episodes.draws) & all_omitted[:, None]) @ in_order
@@ -116,10 +117,12 @@ def _kept_needles(episodes: Cohort, all_omitted: np.ndarray) -> pd.DataFrame:
     )
 
 
-def _order_of(test: OtherTest) -> str:
-    """Name the order that an undecided test is usually part of."""
+def _order_of(test: OtherTest, catalogue: Catalogue) -> str:
+    """Name the order that an undecided test is usually part of, unless that is one of the decided panels."""
     panel = KNOWN_LABS[test.name].panel if test.name in KNOWN_LABS.names else None
-    return _ORDER_OF_TUBE.get(test.tube) or panel or test.name
+    order = _ORDER_OF_TUBE.get(test.tube) or panel
+    is_decided = order and panel_key(order) in map(panel_key, catalogue.panels)
+    return order if order and not is_decided else test.name
 
 
 def _rules(replay: Replay, policy: Policy, setting: float) -> pd.DataFrame:

@@ -25,10 +25,12 @@ _HEADINGS = {
     "panels_avoided": "could stop",
     "needles": "needles spared",
     "millilitres": "blood spared, mL",
-    "important": "important results missed",
+    "important": "important results",
+    "omitted_important": "of them missed",
     "important_hidden": "share",
     "important_hidden_high": "at most",
-    "new_criticals": "new criticals missed",
+    "new_criticals": "new criticals",
+    "omitted_new_criticals": "of them missed",
     "new_criticals_hidden": "share",
     "new_criticals_hidden_high": "at most",
 }
@@ -49,7 +51,11 @@ def committee(run: RunTables) -> Section:
     if not proposed:
         return Section(_TITLE, [what_to_do(run)])
     steps = [step for proposal in proposed for step in _rules_in_words(proposal)]
-    blocks: list[Block] = [what_to_do(run), Points([*steps, _review(run)]), _orders(run, proposed)]
+    blocks: list[Block] = [
+        what_to_do(run),
+        Points([*steps, *_worst_order(proposed[0]), _review(run)]),
+        _orders(run, proposed),
+    ]
     blocks += [_needles(run, proposed[-1]), _trade_off(run, proposed)]
     notes = [
         *_risk(run, proposed),
@@ -118,6 +124,19 @@ def _rules_in_words(proposal: Proposal) -> list[str]:
     return points
 
 
+def _worst_order(proposal: Proposal) -> list[str]:
+    """Name the order that bears most of the misses, if its own share is over the limit for all together."""
+    limit, orders = proposal.limits.get("important_hidden", 1), proposal.orders
+    over = orders.loc[(orders["order"] != ALL_ORDERS) & (orders["important_hidden"] > limit)]
+    if over.empty or proposal.verdict == "over":
+        return []
+    worst = over.sort_values("important_hidden").to_dict("records")[-1]
+    return [
+        f"The stated risk is for all orders together. Of the important {worst['order']} results alone, "
+        f"{proposal.label} would have missed {formatted(worst['important_hidden'])}."
+    ]
+
+
 def _review(run: RunTables) -> str:
     if run.config.decisions:
         return (
@@ -128,9 +147,6 @@ def _review(run: RunTables) -> str:
 
 def _orders(run: RunTables, proposed: list[Proposal]) -> Table:
     rows = pd.concat([each.orders.assign(by=f"By {each.label}") for each in proposed], ignore_index=True)
-    for name in ("important", "new_criticals"):
-        counts = zip(rows[f"omitted_{name}"], rows[name], strict=True)
-        rows[name] = [f"{hidden:,} of {all_of_them:,}" for hidden, all_of_them in counts]
     columns = list(_HEADINGS)
     columns.insert(columns.index("millilitres") + 1, "money")
     caption = (
@@ -180,7 +196,7 @@ def _trade_off(run: RunTables, proposed: list[Proposal]) -> Chart:
             )
             label = str(contest) if contest.policy == "threshold" else contest.policy
             if proposal := by_contest.get(contest):
-                label = f"{proposal.label} ({contest.policy})"
+                label = proposal.label
                 point = proposal.total["panels_avoided"], proposal.total[name]
                 axes.plot(*point, "o", color=style.color, markersize=6, zorder=3)
             line = {"color": style.color, "linestyle": style.linestyle, "linewidth": 2 if proposal else 1.1}
@@ -236,10 +252,10 @@ def _method(run: RunTables, proposed: list[Proposal]) -> list[str]:
 def _guard_limits(run: RunTables, proposed: list[Proposal]) -> list[str]:
     """Give the numbers behind the rules' guards, for the labs of each panel that has a rule."""
     ruled = {str(order) for each in proposed if each.rules is not None for order in each.rules["order"]}
-    limits = run.tables["limits"]
+    limits = run.tables["limits"].fillna({"unit": ""})
     labs = [lab.name for lab in run.config.data.catalogue() if lab.panel in ruled]
     phrases = [
-        f"{row['lab']}, act if {row['action']}, sharp if {row['sharp_change']}"
+        f"{row['lab']} {row['action']} {row['unit']}".rstrip() + f" ({row['sharp_change']})"
         for row in limits.loc[limits["lab"].isin(labs)].to_dict("records")
     ]
-    return [f"The guards' limits, in the rules' units: {'; '.join(phrases)}."] if phrases else []
+    return [f"Action limits, with sharp changes in brackets: {'; '.join(phrases)}."] if phrases else []

@@ -65,7 +65,7 @@ def proposals(run: RunTables) -> list[Proposal]:
     for contest, orders in reviewed.items():
         label = labels[contest]
         rules = None if label == "the model" else first_seed(run, "order_rules", contest)
-        is_searched = label == "the rules found"
+        is_searched = label == "the searched rules"
         if list(labels.values()).count(label) > 1:
             label = f"{label} ({contest})"
         found.append(Proposal(contest, label, orders, rules, is_searched, limits))
@@ -82,4 +82,4 @@ def _label(run: RunTables, contest: Contest) -> str:
     options = run.config.policies[contest.policy].model_dump()
     if "skip" not in options:
         return "the model"
-    return "the rules found" if options["skip"] is None else "your rules"
+    return "the searched rules" if options["skip"] is None else "your rules"
