@@ -47,7 +47,8 @@ def write_missed(
         synthetic: Whether the patients are made up.
     """
     labelled = missed.assign(data="synthetic") if synthetic else missed
-    labelled.map(inert).to_csv(table, index=False)
+    # Excel reads a file as UTF-8 only if it starts with this mark.
+    labelled.map(inert).to_csv(table, index=False, encoding="utf-8-sig")
 
     points_of = _records_by_course(courses)
     by_policy: dict[tuple[Any, ...], list[Course]] = {}
