@@ -161,7 +161,7 @@ def _tighten(limits: Sequence[_Limit], misses: np.ndarray) -> tuple[np.ndarray, 
     for position in reversed(range(len(TOLERATED))):
         while len(misses) >= fewest:
             gain = prevented - TOLERATED[position] * orders - _NEW_LIMIT_COST * (current == 0)[:, None]
-            merit = np.where(is_choice & (orders > 0), gain / np.sqrt(np.maximum(orders, 1)), 0)
+            merit = np.where(is_choice & (orders > 0), gain / np.sqrt(orders.clip(min=1)), 0)
             limit, choice = np.unravel_index(merit.argmax(), merit.shape)
             if merit[limit, choice] <= 0:
                 break
