@@ -13,9 +13,9 @@ from ...cohorts.other_tests import OtherTest
 from ...cohorts.panels import panel_key
 from ...cohorts.savings import Savings
 from ...envs import Replay
-from .counts import by_draw, play_settings
+from .counts import by_draw, trace_decisions
 from .intervals import Estimate, resample_sums, share, with_intervals
-from .metrics import by_patient, counts_by_name
+from .metrics import by_patient
 from .savings import saved_by_draw, saved_by_panel
 from .suppression import is_small, withheld_groups
 
@@ -60,7 +60,7 @@ def order_tables(
         ),
     }
     if isinstance(_unguarded(policy), OrderRules):
-        tables["order_rules"] = _rules(replay, policy, setting)
+        tables["order_rules"] = _rules(replay, policy, setting, savings)
     return tables
 
 
@@ -125,19 +125,14 @@ def _order_of(test: OtherTest, catalogue: Catalogue) -> str:
     return order if order and not is_decided else test.name
 
 
-def _rules(replay: Replay, policy: Policy, setting: float) -> pd.DataFrame:
-    """Tabulate each panel's `rule` as JSON and in `words`, with what all of them do to these patients."""
+def _rules(replay: Replay, policy: Policy, setting: float, savings: Savings) -> pd.DataFrame:
+    """Tabulate each panel's `rule` as JSON and in `words`, with what it does to all of these patients."""
     inner = _unguarded(policy)
     assert isinstance(inner, OrderRules), "the caller has checked it"
-    rules = inner.rules_at(setting)
     rows = [
         (panel, policy.describe(panel, setting), rule.model_dump_json(exclude_defaults=True))
-        for panel, rule in rules.items()
+        for panel, rule in inner.rules_at(setting).items()
     ]
-    frame = pd.DataFrame(rows, columns=["order", "words", "rule"])
-    if is_small(replay.episodes.patients):
-        return frame.assign(all_omitted=np.nan, all_omitted_important=np.nan)
-    sums = counts_by_name(play_settings(replay, policy, [setting]).counts.sum(axis=(0, 1), dtype=float))
-    return frame.assign(
-        all_omitted=int(sums["omitted_panels"]), all_omitted_important=int(sums["omitted_important"])
-    )
+    orders = _orders(replay, trace_decisions(replay, policy, setting), savings)
+    counts = orders.loc[:, ["order", "omitted", "omitted_important"]]
+    return pd.DataFrame(rows, columns=["order", "words", "rule"]).merge(counts, how="left", on="order")

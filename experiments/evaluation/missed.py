@@ -33,8 +33,8 @@ def missed_tables(replay: Replay, trace: pd.DataFrame) -> dict[str, pd.DataFrame
         hours_to_next_check=(next_check["hours"] - results["hours"]).round(1),
         next_value=next_check["value"],
     )
-    columns = [*_source_ids(replay.episodes), "time", "panel", "lab", "unit", "last_seen_time", "last_seen_value"]
-    columns += ["hidden_value", "harm", "hours_to_next_check", "next_value"]
+    columns = [*_source_ids(replay.episodes), "time", "panel", "lab", "unit", "last_seen_time"]
+    columns += ["last_seen_value", "hidden_value", "harm", "hours_to_next_check", "next_value"]
     missed = missed.loc[missed["harm"] != ""].sort_values(["stay", "hours"], kind="stable")
     return {"missed": missed.loc[:, columns], "courses": results.drop(columns=["stay", "panel"])}
 

@@ -58,7 +58,7 @@ def committee(run: RunTables) -> Section:
     blocks += [_needles(run, proposed[-1]), _trade_off(run, proposed)]
     notes = [
         *_risk(run, proposed),
-        *_method(run, proposed),
+        _method(run),
         *data_notices(run.provenance, run.tables),
         _TERMS,
     ]
@@ -73,18 +73,17 @@ def what_to_do(run: RunTables) -> str:
     if not proposed:
         return "This run has neither rules nor a one-step policy by harm, so it proposes nothing."
     outcomes = " ".join(map(_outcome, proposed))
-    return f"{_advice(proposed)} The records of {run.patients} were replayed. {outcomes}"
+    return f"{_advice(proposed)} The records of {run.judged} were replayed. {outcomes}"
 
 
 def _advice(proposed: list[Proposal]) -> str:
     """Advise on the first proposal that holds the stated risk. Rules come first, being easier to adopt."""
     for proposal in proposed:
-        if proposal.verdict == "within" and proposal.rules is not None and len(proposal.rules):
-            orders = listed(proposal.rules["order"])
-            return f"Review the missed cases, then trial {proposal.label} for repeat {orders} orders."
+        if orders := proposal.advised_orders:
+            return f"Trial {proposal.label} for repeat {listed(orders)} orders, after a chart review."
         if proposal.verdict == "within" and proposal.rules is None:
             return (
-                "Review the missed cases, then trial the model's advice. No rule here is shown to keep "
+                "Trial the model's advice, after a chart review. No rule here is shown to keep "
                 "within the stated risk."
             )
     if any(proposal.verdict == "unproven" for proposal in proposed):
@@ -113,9 +112,12 @@ def _outcome(proposal: Proposal) -> str:
 def _rules_in_words(proposal: Proposal) -> list[str]:
     if proposal.rules is None:
         return []
-    points = proposal.rules["words"].tolist()
-    if proposal.verdict != "within":
-        points = [f"Not shown to be safe: {words}" for words in points]
+    points = [
+        rule["words"]
+        if str(rule["order"]) in proposal.advised_orders
+        else f"Not shown to be safe: {rule['words']}"
+        for rule in proposal.rules.to_dict("records")
+    ]
     ruled = {*proposal.rules["order"].astype(str), ALL_ORDERS}
     if left := [order for order in proposal.orders["order"] if order not in ruled]:
         reason = "no short rule was safe enough" if proposal.is_searched else "your rules do not cover that"
@@ -154,6 +156,7 @@ def _orders(run: RunTables, proposed: list[Proposal]) -> Table:
     )
     if any(len(each.orders) <= len(run.tables["panels"]) for each in proposed):
         caption += f" An order that could reveal fewer than {FEWEST_PATIENTS} patients has no row."
+    caption += "".join(map(_as_printed, proposed))
     return Table(
         "orders",
         rows.loc[:, ["by", "order", *columns]],
@@ -233,19 +236,25 @@ def _risk(run: RunTables, proposed: list[Proposal]) -> list[str]:
     return points
 
 
-def _method(run: RunTables, proposed: list[Proposal]) -> list[str]:
-    sentences = ["Each patient's figures come from a setting or rule that was chosen without that patient."]
-    for proposal in proposed:
-        if proposal.is_searched and proposal.rules is not None and len(proposal.rules):
-            printed = proposal.rules.to_dict("records")[0]
-            sentences.append(
-                f"As printed here and in rules.yaml, {proposal.label} stop {printed['all_omitted']:,} orders "
-                f"of these patients and miss {printed['all_omitted_important']:,} important results. They "
-                "are not certified."
-            )
+def _method(run: RunTables) -> str:
+    text = "Each patient's figures come from a setting or rule that was chosen without that patient."
+    if run.config.is_fixed:
+        text += f" The model learned from other patients, of {run.fitted_on}."
     if run.config.seeds > 1:
-        sentences.append(f"This page shows seed {run.config.seed} alone.")
-    return [" ".join(sentences)]
+        text += f" This page shows seed {run.config.seed} alone."
+    return text
+
+
+def _as_printed(proposal: Proposal) -> str:
+    """Explain why a searched rule has two sets of figures. Any other proposal has one."""
+    if not proposal.is_searched or proposal.rules is None or proposal.rules.empty:
+        return ""
+    omitted, missed = (proposal.rules[name].sum() for name in ("omitted", "omitted_important"))
+    return (
+        " The table judges each patient by rules found without them. The rules above were found on everyone, "
+        "and are "
+        f"uncertified: they stop {omitted:,.0f} orders here and miss {missed:,.0f} important results."
+    )
 
 
 def _guard_limits(run: RunTables, proposed: list[Proposal]) -> list[str]:

@@ -40,6 +40,19 @@ class Proposal:
         return self.orders.loc[self.orders["order"] == ALL_ORDERS].to_dict("records")[-1]  # pyright: ignore[reportReturnType]
 
     @property
+    def advised_orders(self) -> list[str]:
+        """The orders whose rule may be trialled.
+
+        A searched rule is judged by the rules found without each patient. Where those mostly left its order
+        alone, they say little about it.
+        """
+        if self.rules is None or self.verdict != "within":
+            return []
+        held_out = dict(zip(self.orders["order"], self.orders["omitted"], strict=True))
+        as_printed = zip(self.rules["order"].astype(str), self.rules["omitted"], strict=True)
+        return [order for order, omitted in as_printed if held_out.get(order, 0) >= omitted / 2]
+
+    @property
     def verdict(self) -> Verdict:
         """Whether its misses are over a limit, shown to be within all, or within them but not shown to be."""
         total = self.total

@@ -143,6 +143,12 @@ def test_the_committee_is_told_not_to_adopt_rules_that_miss_too_much(worked, nam
     assert "Most often that was coagulation (30)." in text
 
 
+def test_the_committees_page_prints_whole_on_two_sheets_at_most(worked, layout_faults, report_page):
+    assert layout_faults(worked / "committee.html") == []
+    report_page.emulate_media(media="print")
+    assert len(re.findall(rb"/Type /Page\b", report_page.pdf(format="Letter"))) in (1, 2)
+
+
 def test_an_order_of_a_few_patients_is_withheld_with_one_that_would_give_it_away(no_change):
     rare = {"rare": {"01 06:00": USUAL | {"PO4": 3.0}, "02 06:00": {"PO4": 3.1, "Lactate": 1.0}}}
     replay, kind = no_change(load_cohort(export(WARD | rare)).episodes()), policy_kind("rules")
@@ -173,7 +179,7 @@ def test_the_rules_found_run_again_with_the_same_result(tmp_path, monkeypatch):
     again = run({"extends": str(moved)} | ONLY_RULES, tmp_path / "again")
     found, written = (read_results(folder).tables for folder in (first, again))
     assert written["order_rules"]["words"].tolist() == found["order_rules"]["words"].tolist()
-    printed, total = found["order_rules"].iloc[0], written["orders"].iloc[-1]
-    assert total["omitted"] == printed["all_omitted"] > 0
-    assert total["omitted_important"] == printed["all_omitted_important"]
+    printed, total = found["order_rules"].sum(numeric_only=True), written["orders"].iloc[-1]
+    assert total["omitted"] == printed["omitted"] > 0
+    assert total["omitted_important"] == printed["omitted_important"]
     assert not (first / "missed.csv").exists()
