@@ -67,6 +67,9 @@ def write_dataset(
         raise DrawlessError(f"exploration is a chance from 0 to 1, not {exploration}")
     if (folder := get_dataset_path(dataset_id)).exists():
         raise DrawlessError(f"the dataset {dataset_id} already exists in {folder}; choose another id")
+    if not folder.is_absolute():
+        # Minari would fail on it halfway through writing, and leave the id taken.
+        raise DrawlessError("MINARI_DATASETS_PATH must be an absolute path")
     opened = open_task(task, replay, **arguments)
     policy, rng = as_policy(agent, opened), np.random.default_rng(seed)
     policy.reset()

@@ -118,3 +118,11 @@ def test_a_dataset_of_real_patients_says_so_and_is_never_overwritten(worked_stay
     assert dataset[0].infos["action_probability"][1:].tolist() == [1 / 8, 1 / 4, 1 / 8, 1 / 4, 1 / 8]
     with pytest.raises(DrawlessError, match="already exists"):
         write_dataset("ward-v0", always_draw, replay=replay)
+
+
+def test_a_relative_folder_of_datasets_is_refused_before_anything_is_written(stays, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("MINARI_DATASETS_PATH", "datasets")
+    with pytest.raises(DrawlessError, match="absolute path"):
+        write_dataset("budget-v0", always_draw, BUDGET, replay=stays)
+    assert not (tmp_path / "datasets" / "budget-v0").exists()
