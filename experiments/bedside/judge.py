@@ -223,7 +223,7 @@ class Judge(NamedTuple):
             if rule:
                 why |= dict.fromkeys(chosen, f"the rule does not apply: {rule}")
             elif not isinstance(policy, Threshold | OneStep):
-                why |= dict.fromkeys(chosen, "the policy checks it")
+                why |= dict.fromkeys(chosen, "the policy does not skip it")
             else:
                 weighed = [reasons.riskiest(row, chosen)] if chosen and policy.decides_panels else chosen
                 why |= {lab: reasons.check(row, lab) for lab in weighed}

@@ -290,6 +290,12 @@ def test_a_lab_that_the_shipped_run_has_not_learned_is_checked(rows):
     )
 
 
+def test_a_panels_name_orders_all_of_its_labs_as_the_hospital_defines_them(advise, rows):
+    table, own_panel = [row | {"Ca": None} for row in rows("a")], "data.panels.basic=[Na,K,Cl,HCO3,BUN,Cr]"
+    assert "Advice: draw basic\n  draw  basic  Ca: no result to go by\n" in advise(table, "--labs", "BMP")[1]
+    assert "Advice: no draw needed" in advise(table, "--labs", "BMP", "--set", own_panel)[1]
+
+
 def test_the_shipped_runs_risk_is_stated_for_its_own_sources_only():
     assert "those sources only" in Advisor("pretrained").promise.statement
 
