@@ -98,8 +98,16 @@ class Advisor:
     @property
     def notices(self) -> list[str]:
         """The warnings to show beside any advice, apart from `promise.statement`."""
-        synthetic = "The model was trained on SYNTHETIC data: its advice means nothing for a real patient."
-        return [RESEARCH, synthetic] if self.trained_on == SYNTHETIC else [RESEARCH]
+        notices = [RESEARCH]
+        if self.trained_on == SYNTHETIC:
+            notices.append(
+                "The model was trained on SYNTHETIC data: its advice means nothing for a real patient."
+            )
+        elif self._run.provenance.portable:
+            notices.append(
+                "The model has not been tested on your patients: any risk holds for its own sources only."
+            )
+        return notices
 
     def stay(self, sex: str | None = None, age: float | str | None = None, race: str | None = None) -> Stay:
         """Start a stay with no result yet.

@@ -33,7 +33,7 @@ def test_a_run_gets_a_new_folder_and_prints_its_leaderboard(tiny, tmp_path, monk
     assert board["seed"].tolist() == [0, 1]
     assert shown.startswith("SYNTHETIC DATA")
     assert f"{board['reduction'].mean():.1%}" in shown
-    assert "tuned to omit 12.5%" in shown
+    assert "to omit 12.5%" in shown
     assert (folder / "decisions.parquet").is_file()
     assert {name for table in load_results(folder).tables.values() for name in table["data"]} == {"synthetic"}
 

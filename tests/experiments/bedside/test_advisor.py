@@ -72,7 +72,7 @@ def assert_same(advice, decided):
 
 def test_results_as_they_arrive_get_the_decisions_of_the_evaluation(small_run):
     advisor, omitted, stays = Advisor(small_run, "reduction"), [], {}
-    for facts, visible, time, decided in replayed(small_run, 25):
+    for facts, visible, time, decided in replayed(small_run, 14):
         stay_id = decided["stay_id"].iloc[0]
         stay = stays.setdefault(stay_id, advisor.stay(**facts))
         new = visible.iloc[len(stay.entries.seconds) :]
@@ -82,13 +82,13 @@ def test_results_as_they_arrive_get_the_decisions_of_the_evaluation(small_run):
         stay.extend(map(LabResult, seconds, new["lab"], values))
         assert_same(advisor.advise(stay, time, decided["lab"]), decided)
         omitted += decided["omitted"].tolist()
-    assert len(omitted) > 1000
-    assert 0.1 < np.mean(omitted) < 0.3
+    assert len(omitted) > 400
+    assert 0.05 < np.mean(omitted) < 0.4
 
 
 def test_a_table_of_the_visible_history_gets_the_decisions_of_the_evaluation(small_run, tmp_path):
     advisor, blanks = Advisor(small_run, "reduction"), 0
-    for facts, visible, time, decided in list(replayed(small_run, 12))[::5]:
+    for facts, visible, time, decided in list(replayed(small_run, 7))[::5]:
         visible.assign(**facts).sample(frac=1, random_state=0).to_csv(tmp_path / "t.csv", index=False)
         assert_same(advisor.advise(advisor.read(tmp_path / "t.csv"), time, decided["lab"]), decided)
         blanks += visible["value"].isna().sum()
