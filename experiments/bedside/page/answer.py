@@ -111,15 +111,15 @@ def _labs(
 
     labs = []
     for column, lab in enumerate(catalogue):
-        seen = np.flatnonzero(np.isfinite(draws.values[:, column]))
-        charted = np.flatnonzero(draws.ordered[:, column] & (draws.seconds >= start))
+        seen = np.flatnonzero(np.isfinite(draws.values[:, column])).tolist()
+        charted = np.flatnonzero(draws.ordered[:, column] & (draws.seconds >= start)).tolist()
         labs.append(
             {
                 "lab": lab.name,
                 "unit": lab.unit,
                 "normal": lab.normal_by_sex()[sex],
                 "history": [point(draw, column) for draw in charted],
-                "last": point(seen[-1], column) if len(seen) else None,
+                "last": point(seen[-1], column) if seen else None,
             }
         )
     return labs

@@ -37,7 +37,7 @@ class Page:
         return self.driver.execute_script(code, *arguments)
 
     def until(self, condition):
-        return WebDriverWait(self.driver, 60, 0.02).until(lambda _: condition())
+        return WebDriverWait(self.driver, 60, 0.05, [NoAlertPresentException]).until(lambda _: condition())
 
     def settle(self):
         self.until(lambda: self.script("return document.getElementById('main')?.ariaBusy") == "false")
@@ -61,7 +61,9 @@ class Page:
         self.settle()
 
     def type(self, selector, text, then=""):
-        self.find(selector).send_keys(Keys.CONTROL, "a", Keys.NULL, Keys.BACKSPACE, text, then)
+        field = self.find(selector)
+        field.send_keys(Keys.CONTROL, "a")
+        field.send_keys(text, then)
         self.settle()
 
     def choose(self, selector, value, *, confirm=None):
@@ -75,9 +77,7 @@ class Page:
 
     def answer(self, confirm):
         if confirm is not None:
-            question = WebDriverWait(self.driver, 60, 0.02, [NoAlertPresentException]).until(
-                lambda driver: driver.switch_to.alert
-            )
+            question = self.until(lambda: self.driver.switch_to.alert)
             assert "discards what you have typed" in question.text
             question.accept() if confirm else question.dismiss()
         self.settle()
@@ -110,6 +110,7 @@ class Page:
         self.find("#calculator").click()
         (calculator,) = self.until(lambda: set(self.driver.window_handles) - {advice})
         self.driver.switch_to.window(calculator)
+        self.settle()
         self.until(lambda: "Filled from" in self.text("#filled"))
         self.settle()
         return advice, calculator
@@ -151,6 +152,8 @@ def driver(request):
         start, options = webdriver.Firefox, webdriver.FirefoxOptions()
         options.binary_location = installed("firefox-esr", "firefox")
         service = webdriver.FirefoxService(installed("geckodriver"))
+        # Its driver would wait for ever on the question before leaving.
+        options.set_preference("dom.disable_beforeunload", True)
     options.add_argument("--headless")
     options.enable_bidi = True
     options.set_capability("unhandledPromptBehavior", {"default": "ignore", "beforeUnload": "accept"})
@@ -214,11 +217,13 @@ def test_stepping_back_loses_no_later_entry(page):
 def test_an_entry_made_while_a_draw_is_being_taken_is_kept(page):
     page.upload(TWO_DAYS)
     when = page.text("#when")
-    page.script("const send = fetch; fetch = (...all) => held.then(() => send(...all))")
-    page.script("held = new Promise(resolve => { release = resolve })")
+    page.script(
+        "const send = window.fetch, held = new Promise(resolve => { window.release = resolve });"
+        "window.fetch = (...all) => held.then(() => send(...all))"
+    )
     page.find("#forward").click()
     page.find(cell("K", "result")).send_keys("6.8")
-    page.script("release()")
+    page.script("window.release()")
     page.settle()
     assert (page.text("#when"), page.value(cell("K", "result"))) == (when, "6.8")
     assert "Try again" in page.text("#error")
@@ -320,12 +325,12 @@ def test_typed_draws_are_not_discarded_without_asking(page):
 
 def test_after_a_failed_request_the_menus_show_what_the_table_does(page):
     before = page.text("#main")
-    page.script("window.send = fetch; fetch = () => Promise.reject(new TypeError())")
+    page.script("window.send = window.fetch; window.fetch = () => Promise.reject(new TypeError())")
     for menu, chosen, kept in (("#setting", "risk", "1000"), ("#example", "1", "0"), ("#dates", "day", "")):
         page.choose(menu, chosen)
         assert page.value(menu) == kept
         assert page.text("#error").startswith("No reply")
-    page.script("fetch = send")
+    page.script("window.fetch = window.send")
     page.choose("#example", "1")
     page.choose("#example", "0")
     assert page.text("#main") == before
