@@ -40,6 +40,7 @@ def answer(advisor: Advisor, question: Question) -> Json:
         "history_seconds": start,
         "history_from": stay.format_time(start),
         "panels": _panels(stay, advice, labs, by_panel=advisor.by_panel),
+        "stand_ins": {source: lab for source, (lab, _) in stay.stand_ins.items()},
         "typed": typed,
         "refusals": {name: in_page_terms(why) for name, why in (refused_time | refused_results).items()},
         "means": patient_means(stay),

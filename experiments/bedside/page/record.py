@@ -33,7 +33,6 @@ def record_of(stay: Stay, patient_id: str = "", ward_advice: Advice | None = Non
         "id": patient_id,
         "patient": vars(stay.patient) | {"clock": stay.clock, "timing": stay.timing},
         "notes": stay.notes,
-        "stand_ins": {source: lab for source, (lab, _) in stay.stand_ins.items()},
         "draws": _recorded_draws(stay) if is_playable else [],
         "orders": stay.orders,
         "next_seconds": ward_advice and ward_advice.seconds,

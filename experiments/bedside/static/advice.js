@@ -1,6 +1,6 @@
 // The advice page. The patients live here, and each question sends the server all that has been seen of one.
 
-import { labsOf, showDecisions, showLabs } from "./labs.js";
+import { focusNextResult, labsOf, showDecisions, showLabs } from "./labs.js";
 import { ask, byId, fillList, setText } from "./page.js";
 import { asAdvised, asChanged, comingDraw, hasTyping, moveTo, openStay, question, recordedDraw, takeDraw } from "./stay.js";
 import { describe, showWard } from "./ward.js";
@@ -177,7 +177,9 @@ byId("forward").onclick = async ({ detail: clicks }) => {
   isTaking = true;
   await go(takeComingDraw);
   isTaking = false;
-  document.querySelector("[aria-invalid=true]")?.focus();
+  const refused = document.querySelector("[aria-invalid=true]");
+  if (refused) refused.focus();
+  else byId("needle").scrollIntoView({ block: "nearest" });
 };
 byId("back").onclick = () => go(() => withStay(moveTo(stayOf(view), Math.max(stayOf(view).position - 1, 1))));
 
@@ -185,12 +187,16 @@ byId("back").onclick = () => go(() => withStay(moveTo(stayOf(view), Math.max(sta
 function edit(change) {
   edits += 1;
   change(drawOf(view));
+  drawOf(view).isPending = true;
   showDecisions(stayOf(view), reply);
 }
 
 byId("time").oninput = ({ target }) => edit((draw) => (draw.time = target.value));
 byId("labs").oninput = ({ target }) => edit((draw) => (draw.typed[target.closest("tr").dataset.lab] = target.value));
 byId("time").onchange = byId("labs").onchange = () => go(() => view);
+byId("labs").onkeydown = ({ key, target }) => {
+  if (key === "Enter" && target.matches("input")) focusNextResult(target);
+};
 byId("labs").onclick = ({ target }) => {
   if (!target.matches("button")) return;
   for (const lab of labsOf(target)) edit((draw) => (draw.choices[lab] = target.value));

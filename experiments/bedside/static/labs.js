@@ -79,12 +79,12 @@ export function showDecisions(stay, advice) {
     const [heading, ...rows] = body.rows;
     const decisions = [];
     for (const row of rows) {
-      const { lab } = row.dataset, decided = decision(stay, lab, advised);
-      const isUsers = lab in draw.choices || isTyped(draw, lab);
+      const { lab } = row.dataset, decided = decision(stay, advice, lab);
+      const isUsers = lab in draw.choices || isTyped(stay, advice, lab);
       const differs = lab in advised && decided !== advised[lab];
       press(row, decided);
       // Omitting would throw the typed result away.
-      row.querySelector("[value=omit]").disabled = isTyped(draw, lab);
+      row.querySelector("[value=omit]").disabled = isTyped(stay, advice, lab);
       fill(row, { overruled: !differs ? "" : isUsers ? "overruled" : "as really done" });
       if (lab in advised) decisions.push(decided);
     }
@@ -92,8 +92,14 @@ export function showDecisions(stay, advice) {
     heading.querySelector(".choice").hidden = decisions.length < 2;
   }
   const ordered = Object.keys(advised);
-  const omitted = ordered.filter((lab) => decision(stay, lab, advised) === "omit");
+  const omitted = ordered.filter((lab) => decision(stay, advice, lab) === "omit");
   byId("tally").textContent = `You check ${ordered.length - omitted.length}, omit ${omitted.length}`;
+}
+
+/** Moves on to the next lab's result, as one does down a laboratory's report. */
+export function focusNextResult(input) {
+  const inputs = [...table.querySelectorAll("input")];
+  inputs[inputs.indexOf(input) + 1]?.focus();
 }
 
 /** The labs that a button decides: its own row's, or all of its panel's. */

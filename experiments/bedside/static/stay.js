@@ -12,8 +12,11 @@ export function openStay(name, record, { position, isReal }) {
   return moveTo({ id: ++opened, name, record, isReal, draws }, position);
 }
 
-/** `typed` and `choices` are by lab. `time` is null until the user types one. */
-const blankDraw = () => ({ time: null, typed: {}, choices: {} });
+/**
+ * `typed` and `choices` are by lab, and `time` is null until the user types one. A draw `isPending` from an entry until
+ * it is taken. It then has the results that it `revealed`, and `isUsers` unless it came taken with the record.
+ */
+const blankDraw = () => ({ time: null, typed: {}, choices: {}, isPending: false, isUsers: false });
 
 export function moveTo(stay, position) {
   const draws = position < stay.draws.length ? stay.draws : [...stay.draws, blankDraw()];
@@ -22,7 +25,6 @@ export function moveTo(stay, position) {
 
 export const comingDraw = (stay) => stay.draws[stay.position];
 export const recordedDraw = (stay) => stay.record.draws[stay.position];
-export const isTyped = (draw, lab) => Boolean(draw.typed[lab]?.trim());
 export const hasTyping = (stay) => stay.draws.some((draw) => draw.time || Object.values(draw.typed).join("").trim());
 
 /** The advice of the server's reply as {lab: action}, for the labs that the draw orders. */
@@ -31,22 +33,29 @@ export function advisedActions(advice) {
   return Object.fromEntries(ordered.map((lab) => [lab.lab, lab.advice.action]));
 }
 
+/** Whether a result is of a lab or stands in for it, as Hct may for Hgb. */
+const countsAs = (name, lab, advice) => name === lab || advice.stand_ins[name] === lab;
+
+export function isTyped(stay, advice, lab) {
+  return Object.entries(comingDraw(stay).typed).some(([name, text]) => text.trim() && countsAs(name, lab, advice));
+}
+
 /** A typed result is checked. Otherwise the user's choice holds, then what was really done, and then the advice. */
-export function decision(stay, lab, advised) {
-  const draw = comingDraw(stay);
-  if (isTyped(draw, lab)) return "check";
+export function decision(stay, advice, lab) {
+  if (isTyped(stay, advice, lab)) return "check";
   const done = stay.isReal ? recordedDraw(stay)?.done[lab] : undefined;
-  return draw.choices[lab] ?? done ?? advised[lab];
+  return comingDraw(stay).choices[lab] ?? done ?? advisedActions(advice)[lab];
 }
 
 /** The stay after its coming draw is taken. `advice` is the server's reply to the draw's entries as they stand. */
 export function takeDraw(stay, advice) {
   const draw = comingDraw(stay), advised = advisedActions(advice), ordered = Object.keys(advised);
-  const decided = Object.fromEntries(ordered.map((lab) => [lab, decision(stay, lab, advised)]));
+  const decided = Object.fromEntries(ordered.map((lab) => [lab, decision(stay, advice, lab)]));
   const isOverruled = ordered.some((lab) => decided[lab] !== advised[lab]);
   const taken = {
     ...draw,
     isUsers: true,
+    isPending: false,
     // In the server's spelling, the time keeps its meaning if Dates changes.
     time: draw.time?.trim() ? advice.time : null,
     revealed: revealed(stay, advice, decided),
@@ -55,13 +64,14 @@ export function takeDraw(stay, advice) {
   return moveTo({ ...stay, draws: stay.draws.with(stay.position, taken) }, stay.position + 1);
 }
 
-/** What the coming draw shows: its orders, a typed result in place of the recorded one, and nothing of an omitted lab. */
+/** What the coming draw shows: a typed result in place of the recorded one, and of an omitted lab only its order. */
 function revealed(stay, advice, actions) {
   const typedLabs = advice.typed.map(([, lab]) => lab);
   const recorded = (recordedDraw(stay)?.results ?? []).filter(([, lab]) => !typedLabs.includes(lab));
-  const isOmitted = (lab) => (actions[lab] ?? actions[stay.record.stand_ins[lab]]) === "omit";
-  const orders = Object.keys(actions).map((lab) => [advice.seconds, lab, null, "", ""]);
-  return [...orders, ...[...recorded, ...advice.typed].filter(([, lab]) => !isOmitted(lab))];
+  const isOmitted = (name) => (actions[name] ?? actions[advice.stand_ins[name]]) === "omit";
+  const results = [...recorded, ...advice.typed].filter(([, name]) => !isOmitted(name));
+  const withoutResult = Object.keys(actions).filter((lab) => !results.some(([, name]) => countsAs(name, lab, advice)));
+  return [...results, ...withoutResult.map((lab) => [advice.seconds, lab, null, "", ""])];
 }
 
 /** The stay if the advice on the last draw had been followed, or undefined if it was. */

@@ -15,10 +15,11 @@ export function showWard(name, stays, summaries) {
   byId("patients").replaceChildren(...stays.map((stay, index) => patientRow(stay, summaries[index], index)));
 }
 
-function patientRow({ record }, { time, verdict, needle, omitted, alarms, reasons, notes }, index) {
+function patientRow({ record, draws }, { time, verdict, needle, omitted, alarms, reasons, notes }, index) {
   const row = fromTemplate("patient");
   fill(row, { id: record.id, who: describe(record.patient), time, verdict, omitted: omitted.length ? `Omit ${omitted.join(", ")}` : "" });
-  fillList(part(row, "alarms"), alarms);
+  const pending = draws.some((draw) => draw.isPending) ? ["Your last entries do not count until you take the draw."] : [];
+  fillList(part(row, "alarms"), [...pending, ...alarms]);
   fillList(part(row, "reasons"), reasons);
   fillList(part(row, "notes"), notes);
   row.dataset.action = needle ? "check" : "omit";

@@ -232,8 +232,8 @@ def test_an_entry_made_while_a_draw_is_being_taken_is_kept(page):
 def test_a_refused_entry_blocks_the_draw_and_its_message_stays(page):
     page.upload(TWO_DAYS)
     when = page.text("#when")
-    page.type(cell("K", "result"), "5.9")
-    page.type(cell("Na", "result"), "1400")
+    page.type(cell("Na", "result"), "1400", Keys.ENTER)
+    ActionChains(page.driver).send_keys("5.9").perform()
     page.type("#time", "20:00")
     page.click("#forward")
     page.choose("#setting", "return")
@@ -262,6 +262,18 @@ def test_within_an_upload_decisions_default_to_what_was_really_done(page):
     assert page.text(cell("Na", "changed")) == "“omit” had the last advice been followed"
 
 
+def test_a_lab_that_stands_in_for_another_is_kept_whether_recorded_or_typed(page):
+    page.upload([HEADER.replace("Hgb", "Hct"), row(0, Hgb=42), row(24, Hgb=39)])
+    uploaded = page.texts("[data-is=last], .why [data-is=reason]")
+    page.click("#back")
+    page.click("#forward")
+    assert page.texts("[data-is=last], .why [data-is=reason]") == uploaded
+    assert (page.text(cell("Hgb", "last")), page.decision("Hgb")) == ("13", "Omit")
+    page.type(cell("Hct", "result"), "18")
+    page.click("#forward")
+    assert page.texts("b.critical") == ["6", "18"]
+
+
 def test_overruling_changes_the_next_advice_and_an_omitted_result_stays_hidden(page):
     page.upload([HEADER, row(0), row(30, Na=143, K=4.4), row(52)])
     page.click("#back")
@@ -279,7 +291,7 @@ def test_overruling_changes_the_next_advice_and_an_omitted_result_stays_hidden(p
 
 
 def test_a_double_click_takes_one_draw_of_a_labelled_synthetic_stay(page):
-    assert re.search("research only.*SYNTHETIC", page.text(".notices"))
+    assert re.search("research only.*SYNTHETIC.*own sources only", page.text(".notices"))
     button = page.find("#forward")
     # The answer may come before the second click, or after it.
     ActionChains(page.driver, 0).double_click(button).perform()
@@ -395,6 +407,7 @@ def test_a_ward_lists_its_patients_and_opens_each_with_what_was_typed_for_it(pag
     page.type(cell("K", "result"), "5.1")
 
     page.click("#to-ward")
+    assert "until you take the draw" in page.text("#patients tr:nth-child(3)")
     page.click("#patients [value='0']")
     assert page.value(cell("K", "result")) == ""
     page.type(cell("Hgb", "result"), "6.1")

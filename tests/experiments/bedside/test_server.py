@@ -76,7 +76,7 @@ def test_pretrained_needs_nothing_else_and_each_patient_of_a_ward_gets_the_comma
         "B,2024-03-14 05:00+01:00,131,5.4,99,19,60,2.8,,27,90,14,120,\n"
     )
     client, advisor = create_app("pretrained").test_client(), Advisor("pretrained")
-    assert "own sources only" in client.get("/").text
+    assert re.search("physionet2012.*holds for those sources only", client.get("/").text)
     ward, expected = upload(client, path.read_bytes()), advisor.advise_ward(advisor.read_ward(path))
     assert [record["id"] for record in ward["records"]] == ["A", "B"]
     for record, summary in zip(ward["records"], ward["summaries"], strict=True):
