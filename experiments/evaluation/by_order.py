@@ -7,8 +7,8 @@ from ...agents import Guarded, Policy
 from ...agents.baselines.one_step import OneStep
 from ...agents.order_rules.policies import OrderRules
 from ...cohorts import Catalogue, Cohort
-from ...cohorts.labs import KNOWN_LABS
-from ...cohorts.measures import BLOOD_GAS, CITRATE
+from ...cohorts.labs import KNOWN_LABS, MEASURES
+from ...cohorts.measures import BLOOD_GAS, CITRATE, OTHER_BLOOD_TEST
 from ...cohorts.other_tests import OtherTest
 from ...cohorts.panels import panel_key
 from ...cohorts.savings import Savings
@@ -120,6 +120,8 @@ def _kept_needles(episodes: Cohort, all_omitted: np.ndarray) -> pd.DataFrame:
 def _order_of(test: OtherTest, catalogue: Catalogue) -> str:
     """Name the order that an undecided test is usually part of, unless that is one of the decided panels."""
     panel = KNOWN_LABS[test.name].panel if test.name in KNOWN_LABS.names else None
+    if test.name == MEASURES[OTHER_BLOOD_TEST].name:
+        return "an unrecognised test"
     order = _ORDER_OF_TUBE.get(test.tube) or panel
     is_decided = order and panel_key(order) in map(panel_key, catalogue.panels)
     return order if order and not is_decided else test.name

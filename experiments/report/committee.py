@@ -207,7 +207,7 @@ def _trade_off(run: RunTables, proposed: list[Proposal]) -> Chart:
             axes.axhline(limit, color=GREY, linestyle=":", linewidth=1)
         totals = pd.DataFrame([proposal.total for proposal in proposed])
         axes.set_xlim(0, max(_LARGEST_SHARE_AVOIDED, 1.1 * totals["panels_avoided"].max()))
-        axes.set_ylim(0, max(_LARGEST_SHARE_HIDDEN, 1.1 * totals[name].max()))
+        axes.set_ylim(0, max(_LARGEST_SHARE_HIDDEN, 1.1 * totals[name].max(), 1.1 * (limit or 0)))
         label_axis(axes.xaxis, "panels_avoided", "Repeat orders stopped")
         label_axis(axes.yaxis, name, f"{MISSES[name].capitalize()} missed")
     legend_below(figure)

@@ -3,17 +3,15 @@
 import json
 from pathlib import Path
 from textwrap import fill
-from typing import Any
 
 import yaml
 
 from ...common.overrides import Raw
-from ..config import load_config
 from .proposals import proposals
 from .run_tables import RunTables
 
 # All else that changes what a rule skips, or what that is said to save and to miss.
-_CARRIED = ("data", "max_draws", "fine_tune", "savings", "risk")
+_CARRIED = {"data", "max_draws", "savings"}
 
 
 def write_rules(run: RunTables, path: Path) -> None:
@@ -34,7 +32,9 @@ def write_rules(run: RunTables, path: Path) -> None:
         lines += ["# The guards are part of every rule.", *_as_yaml({"guards": raw["guards"]})]
     else:
         lines += ["predictors: {forecaster: {guarded: [one-step]}}"]
-    changed = _differences({key: raw[key] for key in _CARRIED}, load_config("stewardship").as_raw())
+    changed = run.config.model_dump(mode="json", include=_CARRIED, exclude_defaults=True)
+    # The stewardship config has its own defaults for these.
+    changed |= {key: raw[key] for key in ("fine_tune", "risk")}
     # As JSON, which is YAML too, a name such as 1e4 stays text.
     lines += [f"{key}: {json.dumps(value, ensure_ascii=False)}" for key, value in changed.items()]
     path.write_text("\n".join(lines) + "\n", "utf-8")
@@ -46,14 +46,3 @@ def _comment(text: str, indent: str) -> str:
 
 def _as_yaml(value: Raw) -> list[str]:
     return yaml.safe_dump(value, default_flow_style=None, sort_keys=False, allow_unicode=True).splitlines()
-
-
-def _differences(ours: Raw, usual: Raw) -> Raw:
-    """Keep the keys of nested mappings whose values are not the usual ones."""
-    different: dict[str, Any] = {}
-    for key, value in ours.items():
-        if key in usual and value == usual[key]:
-            continue
-        is_nested = isinstance(value, dict) and isinstance(usual.get(key), dict)
-        different[key] = _differences(value, usual[key]) if is_nested else value
-    return different

@@ -96,7 +96,8 @@ def test_the_missed_cases_are_listed_under_the_sources_ids_and_times(worked):
     assert (worked / "missed.csv").read_text("utf-8-sig").splitlines() == [
         "predictor,policy,seed,patient_id,stay_id,time,panel,lab,unit,last_seen_time,last_seen_value,"
         "hidden_value,harm,hours_to_next_check,next_value",
-        "forecaster,rules,0,007,visit 31,2024-03-02 08:00,magnesium,Mg,mg/dL,2024-03-01 08:00,1.9,1.3,action limit,,",
+        "forecaster,rules,0,007,visit 31,2024-03-02 08:00,magnesium,Mg,mg/dL,2024-03-01 08:00,1.9,1.3,"
+        "action limit,,",
         f"forecaster,rules,0,'{BLEEDER},visit 30,2024-03-02 06:10,blood count,Hgb,g/dL,2024-03-01 06:10,12.0,"
         "6.5,new critical; sharp change; action limit,12.0,6.8",
     ]
@@ -172,6 +173,7 @@ def test_the_rules_found_run_again_with_the_same_result(tmp_path, monkeypatch):
         "data.synthetic_patients": 60,
         "max_draws": 8,
         "data.ranges.Mg.action": [1.4, 3],
+        "data.add_labs": ["Glucose"],
         "guards.stale_hours": 30,
     }
     first = run({"extends": "stewardship", "folds": 2} | ONLY_RULES, tmp_path / "first", changes)
