@@ -9,7 +9,7 @@ import pandas as pd
 
 from ...agents import Policy
 from ...agents.thresholds import candidates
-from ...cohorts import folds, in_split
+from ...cohorts import Cohort, folds, in_split
 from ...envs import Replay
 from ..config import Config, Savings
 from .certificate import make_certificate
@@ -22,57 +22,66 @@ from .tuning import Judged, TunedSettings, frontier_targets, settings_around
 _LEAST_FOLDS_FOR_SETTINGS = 10
 
 
-class _Fold(NamedTuple):
-    """Some patients, and what the others chose for them."""
+class _Part(NamedTuple):
+    """Some of the stays, with a policy that has learned nothing from them."""
 
     stays: np.ndarray
-    """(stays,) whether each stay of the replay is in the fold."""
+    """Their ascending positions among all stays."""
+    replay: Replay
     policy: Policy
-    counts: np.ndarray
-    """(the fold's stays, settings, counts) under that policy."""
-    positions: dict[str, int]
-    """Of the chosen settings in the grid, by what they are for."""
 
 
 class _Chooser:
-    """Chooses settings from the counts of any group of a replay's patients.
+    """Chooses settings from the counts of any group of patients.
 
-    It plays the policy on everybody. Its `grid` has the policy's candidates, and finer steps near the target.
+    Args:
+        episodes: All stays.
+        parts: Each stay is in one of them, and is played once at every setting.
+        coarse: The policy's ascending candidate settings.
+        config: Gives the target and the risk.
+        savings: The prices of the panels.
+
+    Attributes:
+        grid: The candidates, and finer steps near the target.
+        counts: (stays, grid, counts) what happened.
     """
 
-    def __init__(self, replay: Replay, policy: Policy, config: Config, savings: Savings) -> None:
-        self._config, episodes = config, replay.episodes
-        self._episodes, self._has_risk = episodes, policy.monotone and not policy.sees_truth
-        coarse = self.grid = candidates(replay, policy)
-        self.counts = play_settings(replay, policy, coarse, savings).counts
-        self._targets: list[float] = []
+    def __init__(
+        self, episodes: Cohort, parts: list[_Part], coarse: np.ndarray, config: Config, savings: Savings
+    ) -> None:
+        def play(settings: np.ndarray) -> np.ndarray:
+            counts = [play_settings(part.replay, part.policy, settings, savings).counts for part in parts]
+            return np.concatenate(counts)[np.argsort(np.concatenate([part.stays for part in parts]))]
+
+        self._config, self._episodes = config, episodes
+        self.grid, self.counts = coarse, play(coarse)
+        self._frontier: list[float] = []
         if len(coarse) > 1:
             reached = np.maximum.accumulate(pooled_metrics(self.counts)[config.target_metric])
-            self._targets = frontier_targets(reached).tolist()
-            fine = np.setdiff1d(
-                settings_around(config.target_reduction, coarse, reached).astype(np.float32), coarse
-            )
-            if len(fine):
+            self._frontier = frontier_targets(reached).tolist()
+            around_target = settings_around(config.target_reduction, coarse, reached).astype(np.float32)
+            if len(fine := np.setdiff1d(around_target, coarse)):
                 self.grid, order = np.unique(np.concatenate([coarse, fine]), return_index=True)
-                fine_counts = play_settings(replay, policy, fine, savings).counts
-                self.counts = np.concatenate([self.counts, fine_counts], axis=1)[:, order]
+                self.counts = np.concatenate([self.counts, play(fine)], axis=1)[:, order]
+
+        self._can_hold_risk = parts[0].policy.monotone and not parts[0].policy.sees_truth
         # The risk is tested on the candidates alone, so that the target has no say in it.
-        self.tested = self.grid.searchsorted(coarse)
-        chooses_start = in_split(episodes, "stopping") & bool(config.risk.wrong_calls)
-        self._chooses_start = self._patients(chooses_start)
+        self._tested = self.grid.searchsorted(coarse)
+        self._by_patient = by_patient(self.counts[:, self._tested], episodes)
+        self._chooses_start = self._patients(in_split(episodes, "stopping") & bool(config.risk.wrong_calls))
 
     def _patients(self, stays: np.ndarray) -> np.ndarray:
         """Turn a (stays,) mask into one of (patients,)."""
         return by_patient(stays.astype(np.float32), self._episodes) > 0
 
-    def calibrating(self, counts: np.ndarray, stays: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Give the `stopping` and `calibration` arguments of `certify`, from some of the stays' counts."""
-        patients, chosen = by_patient(counts[:, self.tested], self._episodes), self._patients(stays)
-        return patients[chosen & self._chooses_start], patients[chosen & ~self._chooses_start]
+    def calibrating(self, stays: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Give the `stopping` and `calibration` arguments of `certify`, from a (stays,) mask's patients."""
+        chosen = self._patients(stays)
+        return self._by_patient[chosen & self._chooses_start], self._by_patient[chosen & ~self._chooses_start]
 
-    def choose(self, counts: np.ndarray, stays: np.ndarray) -> dict[str, int]:
-        """Find each setting's position in `grid`, from the (stays, grid, counts) of the masked `stays`."""
-        config, curve = self._config, pooled_metrics(counts[stays])
+    def choose(self, stays: np.ndarray) -> dict[str, int]:
+        """Find the position in `grid` of each setting that the patients of a (stays,) mask choose."""
+        config, curve = self._config, pooled_metrics(self.counts[stays])
 
         def nearest(target: float) -> int:
             return int(np.abs(curve[config.target_metric] - target).argmin())
@@ -81,11 +90,13 @@ class _Chooser:
             "reduction": nearest(config.target_reduction),
             "return": int(curve["mean_return"].argmax()),
         }
-        if self._has_risk:
-            held = certify(*self.calibrating(counts, stays), config.risk)
-            positions["risk"] = 0 if held is None else int(self.tested[held])
-        positions |= {"0": 0} | {f"{target:g}": nearest(target) for target in self._targets}
-        return positions | {"1": len(self.grid) - 1} if len(self.grid) > 1 else positions
+        if self._can_hold_risk:
+            held = certify(*self.calibrating(stays), config.risk)
+            positions["risk"] = 0 if held is None else int(self._tested[held])
+        positions |= {"0": 0} | {f"{target:g}": nearest(target) for target in self._frontier}
+        if len(self.grid) > 1:
+            positions["1"] = len(self.grid) - 1
+        return positions
 
 
 def cross_validate(
@@ -93,8 +104,8 @@ def cross_validate(
 ) -> tuple[TunedSettings, Judged]:
     """Tune a policy on all patients, and judge each fold of them at the settings that the other folds choose.
 
-    A policy that learns from results is also fitted on the other folds. It gets no certificate, since no
-    patient is left that its final fit has not seen.
+    A policy that learns from results is fitted anew for each fold, on the others, so that every count is from
+    a fit that has not seen the patient. It gets no certificate, since its final fit has seen everybody.
 
     Args:
         replay: All patients, none of whom the predictor was fitted on.
@@ -106,52 +117,52 @@ def cross_validate(
         The settings that all patients choose, and the held-out results under the names of those settings.
     """
     episodes, policy = replay.episodes, fit(replay)
-    chooser, everybody = _Chooser(replay, policy, config, savings), np.ones(len(episodes), bool)
-    positions = chooser.choose(chooser.counts, everybody)
-    learns, certificate = policy.learns_from_results, None
-    if "risk" in positions and not learns:
-        calibrating = chooser.calibrating(chooser.counts, everybody)
-        _, certificate = make_certificate(*calibrating, config.risk, 0, episodes.patients)
+    fold_count = config.folds if policy.learns_from_results else max(config.folds, _LEAST_FOLDS_FOR_SETTINGS)
+    # A small cohort may leave a fold empty.
+    fold = np.unique(folds(episodes, fold_count, "all"), return_inverse=True)[1]
+    in_fold = fold == np.arange(fold.max() + 1)[:, None]
 
-    fold_of = folds(episodes, config.folds if learns else max(config.folds, _LEAST_FOLDS_FOR_SETTINGS), "all")
-    held_out = []
-    for number in np.unique(fold_of):
-        stays, its_policy, counts = fold_of == number, policy, chooser.counts
-        if learns:
-            its_policy = fit(Replay(episodes.select(~stays), replay.predictor, replay.rules))
-            counts = play_settings(replay, its_policy, chooser.grid, savings).counts
-        held_out.append(_Fold(stays, its_policy, counts[stays], chooser.choose(counts, ~stays)))
+    def replay_of(stays: np.ndarray) -> Replay:
+        return Replay(episodes.select(stays), replay.predictor, replay.rules)
 
-    settings = {name: float(chooser.grid[position]) for name, position in positions.items()}
-    played, rows = _joined_counts(held_out, positions, chooser.grid)
-    trace = cache(lambda name: _joined_trace(held_out, name, chooser.grid, replay))
+    parts = [_Part(np.arange(len(episodes)), replay, policy)]
+    if policy.learns_from_results:
+        parts = [_Part(np.flatnonzero(stays), replay_of(stays), fit(replay_of(~stays))) for stays in in_fold]
+    chooser = _Chooser(episodes, parts, candidates(replay, policy), config, savings)
+
+    everybody = np.ones(len(episodes), bool)
+    chosen, by_others = chooser.choose(everybody), [chooser.choose(~stays) for stays in in_fold]
+    certificate = None
+    if "risk" in chosen and not policy.learns_from_results:
+        _, certificate = make_certificate(*chooser.calibrating(everybody), config.risk, 0, episodes.patients)
+
+    # A choice is the stored setting's position, and then each fold's. Names that agree in all share a row.
+    choices = {name: (chosen[name], *(each[name] for each in by_others)) for name in chosen}
+    distinct = sorted(set(choices.values()))
+    rows = {name: distinct.index(choice) for name, choice in choices.items()}
+    stored, by_stay = np.array(distinct)[:, 0], np.array(distinct).T[1 + fold]  # (rows,) and (stays, rows)
+    counts = np.take_along_axis(chooser.counts, by_stay[..., None], axis=1)
+    # The AUC is no sum over stays, so it cannot be joined from several settings.
+    played = SettingCounts(chooser.grid[stored], counts, auc=np.full(len(stored), np.nan))
+
+    @cache
+    def trace(name: str) -> pd.DataFrame:
+        return _joined_trace(episodes, parts, chooser.grid[by_stay[:, rows[name]]])
+
+    settings = {name: float(chooser.grid[position]) for name, position in chosen.items()}
     return TunedSettings(settings, certificate), Judged(replay, policy, settings, played, rows, trace)
 
 
-def _joined_counts(
-    held_out: list[_Fold], positions: dict[str, int], grid: np.ndarray
-) -> tuple[SettingCounts, dict[str, int]]:
-    """Put each fold's counts at its own settings under the setting that all chose for the same purpose."""
-    choices = {name: (positions[name], *(fold.positions[name] for fold in held_out)) for name in positions}
-    distinct = sorted(set(choices.values()))
-    table = np.array(distinct)  # (rows, 1 + folds)
-    counts = np.zeros((len(held_out[0].stays), len(table), held_out[0].counts.shape[-1]), np.float32)
-    for fold, its_positions in zip(held_out, table.T[1:], strict=True):
-        counts[fold.stays] = fold.counts[:, its_positions]
-    # The AUC is no sum over stays, so it cannot be joined.
-    played = SettingCounts(grid[table[:, 0]], counts, auc=np.full(len(table), np.nan))
-    return played, {name: distinct.index(choice) for name, choice in choices.items()}
-
-
-def _joined_trace(held_out: list[_Fold], name: str, grid: np.ndarray, replay: Replay) -> pd.DataFrame:
-    """Trace each fold's decisions under its own policy and setting. Folds that agree share one rollout."""
-    stays_of: dict[tuple[Policy, int], np.ndarray] = {}
-    for fold in held_out:
-        choice = (fold.policy, fold.positions[name])
-        stays_of[choice] = fold.stays | stays_of.get(choice, False)
-    parts = []
-    for (policy, position), stays in stays_of.items():
-        # Everybody is played, so that a random policy meets the same numbers as when it was counted.
-        trace = trace_decisions(replay, policy, grid[position])
-        parts.append(trace.loc[stays[trace["stay"].to_numpy()]])
-    return pd.concat(parts).sort_values("row", kind="stable", ignore_index=True)
+def _joined_trace(episodes: Cohort, parts: list[_Part], settings: np.ndarray) -> pd.DataFrame:
+    """Trace each stay's decisions at its own one of (stays,) `settings`, numbered as among all episodes."""
+    traces = []
+    for part in parts:
+        # A record's rows follow a blank one.
+        rows = 1 + np.flatnonzero(np.isin(episodes.draws.stay, part.stays)).astype(np.int32)
+        for setting in np.unique(settings[part.stays]):
+            # The whole part is played, so that a random policy meets the numbers that it met when counted.
+            trace = trace_decisions(part.replay, part.policy, setting)
+            stay = part.stays.astype(np.int32)[trace["stay"].to_numpy()]
+            trace = trace.assign(stay=stay, row=rows[trace["row"].to_numpy() - 1])
+            traces.append(trace.loc[settings[stay] == setting])
+    return pd.concat(traces).sort_values("row", kind="stable", ignore_index=True)

@@ -7,7 +7,7 @@ from drawless.agents import Policy
 from drawless.cohorts import folds
 from drawless.envs import Replay
 from drawless.experiments.config import Savings, load_config
-from drawless.experiments.evaluation.counts import COUNTS
+from drawless.experiments.evaluation.counts import COUNTS, trace_decisions
 from drawless.experiments.evaluation.cross_validation import cross_validate
 
 RISK = {"wrong_calls": None, "new_criticals_hidden": None}
@@ -69,6 +69,21 @@ def test_each_fold_is_judged_at_the_setting_that_is_best_for_the_others(pairs, n
     assert 5 < 24 * tuned.settings["reduction"] <= 6
 
 
+def test_the_folds_of_a_policy_that_learns_are_joined_in_the_order_of_all_stays(episodes, no_change):
+    replay = no_change(episodes)
+
+    class Learner(ByAge):
+        learns_from_results = True
+
+    _, judged = validated(replay, lambda patients: Learner(patients.layout), folds=3)
+    trace, everything = judged.trace("reduction"), trace_decisions(replay, ByAge(replay.layout), 0)
+    identity = ["row", "stay", "lab", "value"]
+    assert trace[identity].equals(everything[identity])
+    omitted = trace.groupby("stay")["omitted"].sum().tolist()
+    assert omitted == counted(judged, "reduction", "omitted_results").tolist()
+    assert sum(omitted) > 0
+
+
 def test_all_patients_certify_the_setting_and_only_the_others_each_folds(pairs, no_change):
     cohort, gaps, important = pairs
     limit, fold = 0.25, folds(cohort, 10, "all")
@@ -117,6 +132,6 @@ def test_a_policy_that_learns_is_fitted_without_each_fold_and_is_not_certified(p
 
     tuned, judged = validated(no_change(cohort), fit, target_reduction=0.9, folds=3)
     assert (len(judged.policy.ages), tuned.certificate) == (70, None)
-    assert tuned.settings["reduction"] > 0
+    assert judged.played.settings.max() > 0
     assert not judged.played.counts[..., COUNTS.index("omitted_results")].any()
     assert not judged.trace("reduction")["omitted"].any()
