@@ -1,5 +1,8 @@
 # The built-in run `pretrained`. `make pretrained DATA=folder` runs this in a folder of the open data.
-data: [physionet2012, mimic3-demo, physionet2019-a, physionet2019-b]
+data:
+  path: [physionet2012, mimic3-demo, physionet2019-a, physionet2019-b]
+  # These are kept for judging it, and PhysioNet 2019 holds a few of their patients.
+  without_patients_of: [mimic4-demo, eicu-hourly, eicu-demo]
 audit: false
 learn_labs: [Hct, Glucose, INR, PTT, Lactate, Albumin, Bilirubin, ALT, AST, ALP]
 fit_folds: [forecaster]
