@@ -1,4 +1,4 @@
-"""Gradient-boosted trees, one classifier a lab, on the same history that the forecaster reads."""
+"""Gradient-boosted trees, one classifier a lab, on the same history and signs that the forecaster reads."""
 
 from pathlib import Path
 
@@ -14,6 +14,7 @@ from ..reward import p_wrong_call
 from ..training import Fitting
 from .history import History, measure_scales, random_visibility
 from .last_value import beyond_range
+from .signs import Input, signs_before_draws
 
 _Examples = tuple[np.ndarray, np.ndarray, np.ndarray]
 
@@ -28,6 +29,8 @@ class TreeOptions(Settings):
     """At most; boosting stops early."""
     hidden_share: float = Field(default=0.7, ge=0, le=1)
     """As for the forecaster."""
+    inputs: tuple[Input, ...] = ("vitals", "other_labs", "clock")
+    """As for the forecaster."""
     max_draws: int = Field(default=500_000, ge=1)
     """Of a larger cohort it learns from a random sample of about this many draws."""
 
@@ -40,11 +43,17 @@ class BoostedTrees(Predictor):
 
     def fit(self, train: Cohort, stopping: Cohort, fitting: Fitting) -> None:
         """Boost each lab's classifier on histories from which random results are hidden."""
-        record, rng = Record(train), fitting.generator()
-        self.arrays = measure_scales(record)
+        rng = fitting.generator()
+        self.arrays = measure_scales(Record(train))
         self.history = History(self.arrays)
-        examples = self._examples(record, rng), self._examples(Record(stopping), rng)
-        self.boosters = [self._boost(*examples, lab, fitting) for lab in range(len(self.catalogue))]
+        to_train, to_stop = (
+            self._examples(Record(part, self.context(part)), rng) for part in (train, stopping)
+        )
+        self.boosters = [self._boost(to_train, to_stop, lab, fitting) for lab in range(len(self.catalogue))]
+
+    def context(self, episodes: Cohort) -> np.ndarray | None:
+        """Sum up the vital signs, other labs and time of day before each draw. Format 1 read none."""
+        return None if self.history.format_1 else signs_before_draws(episodes, self.options.inputs)
 
     def memory(self, stays: int) -> Memory:
         """Start the running summary of each lab's results."""
@@ -79,7 +88,8 @@ class BoostedTrees(Predictor):
         self.boosters = [lightgbm.Booster(model_str=text) for text in texts]
 
     def _features(self, by_lab: np.ndarray, by_stay: np.ndarray, known: PredictorInput) -> np.ndarray:
-        return np.concatenate([*by_lab, beyond_range(known.last, known.sex, self.catalogue), by_stay], -1)
+        distances = beyond_range(known.last, known.sex, self.catalogue)
+        return np.concatenate([*by_lab, distances, by_stay, known.context], -1)
 
     def _examples(self, record: Record, rng: np.random.Generator) -> _Examples:
         """(draws, features), and the (draws, labs) that were ordered and that were abnormal."""

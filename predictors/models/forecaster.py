@@ -138,14 +138,14 @@ class Forecaster(NeuralPredictor[ForecasterNetwork]):
         run_training(learner.network, learner.losses, epoch, held_out, settings, fitting.log)
 
         arrays = learner.arrays | learner.weights()
-        self.takes_any_labs = learner.takes_any_labs
-        if not self.takes_any_labs:
+        if learner.takes_any_labs:
+            results = np.count_nonzero(~np.isnan(train.draws.values), axis=0)
+            plentiful = np.array(train.catalogue.names)[results >= MIN_RESULTS].tolist()
+            learned = LearnedWeights.of(arrays, train.catalogue, {*learned_before, *plentiful})
+            self._lay_out(learned, unmeasured_scales(self.catalogue))
+        else:
+            self.takes_any_labs = False
             self.restore(arrays)
-            return
-        results = np.count_nonzero(~np.isnan(train.draws.values), axis=0)
-        plentiful = np.array(train.catalogue.names)[results >= MIN_RESULTS].tolist()
-        learned = LearnedWeights.of(arrays, train.catalogue, {*learned_before, *plentiful})
-        self._lay_out(learned, unmeasured_scales(self.catalogue))
 
     def save(self, folder: Path) -> None:
         """Write the weights of all the labs that it has learned."""
@@ -166,11 +166,10 @@ class Forecaster(NeuralPredictor[ForecasterNetwork]):
             super().load(folder)
 
     def _lay_out(self, learned: LearnedWeights, scales: dict[str, np.ndarray]) -> None:
-        """Take the weights of the labs in `catalogue`. Any other lab gets `scales`, and weights of zero."""
-        self._learned, self.arrays = learned, learned.laid_over(scales, self.catalogue)
+        """Take the weights of the labs in `catalogue`. A lab that was not learned takes its `scales`."""
+        self._learned, self.arrays = learned, learned.scales(self.catalogue, scales)
         self.network = self.build()
-        zeros = {name: np.zeros_like(weight) for name, weight in self.weights().items()}
-        self.take_weights(learned.laid_over(zeros, self.catalogue))
+        self.take_weights(learned.weights(self.catalogue, like=self.weights()))
 
     def _batches(self, lessons: list[Lesson], size: int, rng: np.random.Generator) -> Iterator[TrainingBatch]:
         """Yield one epoch, in which stays now and then lack a lab or another input."""

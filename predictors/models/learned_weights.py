@@ -12,10 +12,10 @@ from ...cohorts import Catalogue
 from ...common.store import read_weights, save_weights
 
 _LABS_FILE = "labs.json"
-_BY_LAB = (
-    *("resolution", "shift", "mean", "spread", "move"),
-    *("network.embedding.by_lab", "network.view.weight", "network.view.bias", "network.own_by_lab"),
-)
+_SCALES = ("resolution", "shift", "mean", "spread", "move")
+_INPUT_WEIGHTS = "network.embedding.by_lab"
+_HEAD_WEIGHTS = ("network.view.weight", "network.view.bias", "network.own_by_lab")
+_BY_LAB = (*_SCALES, _INPUT_WEIGHTS, *_HEAD_WEIGHTS)
 """The arrays in which each lab has an equal run of the first axis."""
 
 
@@ -44,7 +44,7 @@ class LearnedWeights(NamedTuple):
     def read(cls, folder: Path) -> Self | None:
         """Read what `write` wrote. Format 1 kept no weights by lab, and gives None."""
         arrays = {name: tensor.numpy() for name, tensor in read_weights(folder).items()}
-        if "network.embedding.by_lab" not in arrays:
+        if _INPUT_WEIGHTS not in arrays:
             return None
         return cls(json.loads((folder / _LABS_FILE).read_bytes()), arrays)
 
@@ -58,17 +58,32 @@ class LearnedWeights(NamedTuple):
         units = self.units | {lab.name: lab.unit for lab in catalogue}
         return tuple(name for name, unit in self.units.items() if unit == units[name])
 
-    def laid_over(self, blank: Mapping[str, np.ndarray], catalogue: Catalogue) -> dict[str, np.ndarray]:
-        """Lay the arrays out for `catalogue`. A lab that was not learned keeps its part of `blank`."""
+    def scales(self, catalogue: Catalogue, otherwise: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+        """Lay the scales out for `catalogue`. A lab that was not learned takes its own from `otherwise`."""
+        ours, theirs = self._shared_labs(catalogue)
+        scales = {name: self.arrays.get(name, scale) for name, scale in otherwise.items()}
+        for name in _SCALES:
+            scales[name] = otherwise[name].copy()
+            scales[name][theirs] = self.arrays[name][ours]
+        return scales
+
+    def weights(self, catalogue: Catalogue, like: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+        """Lay the weights out for `catalogue`, in the shapes of `like`.
+
+        A lab that was not learned has no effect on the others, and its head is the mean of theirs.
+        """
+        ours, theirs = self._shared_labs(catalogue)
+        weights = {name: self.arrays[name] for name in like}
+        for name in (_INPUT_WEIGHTS, *_HEAD_WEIGHTS):
+            by_lab = np.zeros_like(like[name]).reshape(len(catalogue), -1)
+            learned = self.arrays[name].reshape(len(self.units), by_lab.shape[1])
+            if name in _HEAD_WEIGHTS and len(learned):
+                by_lab[:] = learned.mean(axis=0)
+            by_lab[theirs] = learned[ours]
+            weights[name] = by_lab.reshape(like[name].shape)
+        return weights
+
+    def _shared_labs(self, catalogue: Catalogue) -> tuple[list[int], list[int]]:
+        """Find the positions here, and those in `catalogue`, of the learned labs that it has."""
         labs = [name for name in self.labs(catalogue) if name in catalogue.names]
-        ours = [list(self.units).index(name) for name in labs]
-        theirs = [catalogue.names.index(name) for name in labs]
-        arrays = {}
-        for name, array in blank.items():
-            if name not in _BY_LAB:
-                arrays[name] = self.arrays[name]
-                continue
-            by_lab = array.reshape(len(catalogue), -1).copy()
-            by_lab[theirs] = self.arrays[name].reshape(len(self.units), by_lab.shape[1])[ours]
-            arrays[name] = by_lab.reshape(array.shape)
-        return arrays
+        return [list(self.units).index(name) for name in labs], [catalogue.names.index(name) for name in labs]

@@ -3,12 +3,15 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 
-from drawless.cohorts import split
+from drawless.cohorts import load_cohort, split
+from drawless.common.paths import RunPaths
 from drawless.envs import Replay
-from drawless.predictors import PREDICTORS
+from drawless.predictors import PREDICTORS, load_predictor
 
+SHIPPED = RunPaths("pretrained").predictor(0, "forecaster")
 NOW = 4
 """The draw of each stay that is being decided."""
 
@@ -66,15 +69,35 @@ def test_the_outcome_and_the_length_of_stay_change_no_observation(predictor, sta
     np.testing.assert_allclose(shorter, whole[draw_numbers(stays) <= NOW], atol=1e-5)
 
 
-def test_vitals_change_only_later_observations(fitted, stays, play):
-    predictor, vitals = fitted("lstm", inputs=("time", "demographics", "vitals")), stays.vitals
-    number = draw_numbers(stays)
-    ahead = vitals.hours > stays.draws.hours[number == NOW][vitals.stay]
+@pytest.mark.parametrize(
+    ("name", "field"), [("lstm", "vitals"), ("forecaster", "vitals"), ("forecaster", "other_labs")]
+)
+def test_a_sign_at_or_after_a_draw_changes_only_later_observations(name, field, fitted, stays, play):
+    predictor = fitted(name, inputs=("time", "demographics", "vitals")) if name == "lstm" else fitted(name)
+    series, number = getattr(stays, field), draw_numbers(stays)
+    ahead = series.hours >= stays.draws.hours[number == NOW][series.stay]
     first = play(stays, predictor).observations
-    for other in (doubled(vitals, ahead[:, None]), vitals.where(~ahead)):
-        second = play(replace(stays, vitals=other), predictor).observations
+    for other in (doubled(series, ahead[:, None]), series.where(~ahead)):
+        second = play(replace(stays, **{field: other}), predictor).observations
         np.testing.assert_allclose(second[number <= NOW], first[number <= NOW], atol=1e-6)
         assert np.abs(second - first).max() > 1e-3
+
+
+def test_what_an_omitted_panel_reports_unasked_changes_no_observation(stays, play):
+    """The export goes through the reader, so this holds wherever the reader puts those results."""
+    table = stays.to_frame()
+
+    def observations(factor, *made_from):
+        rows = [table.query("lab == @lab").assign(lab=test, value=value) for test, lab, value in made_from]
+        more = pd.concat(rows).assign(unit=None, value=lambda rows: factor * rows["value"])
+        cohort = load_cohort(pd.concat([table, more])).episodes()
+        return play(cohort, load_predictor(SHIPPED, catalogue=cohort.catalogue)).observations
+
+    unasked = [("Hct", "Hgb", 30), ("MCV", "Hgb", 80), ("AnionGap", "Na", 12), ("Glucose", "Na", 120)]
+    np.testing.assert_array_equal(observations(1, *unasked), observations(1.5, *unasked))
+    # A gas is an order of its own, whose result is there whatever the policy does.
+    gas = ("pCO2", "Na", 40)
+    assert (observations(1, gas) != observations(1.5, gas)).any()
 
 
 def test_a_predictors_context_is_given_no_results(fitted, stays, monkeypatch):
