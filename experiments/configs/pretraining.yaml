@@ -13,7 +13,7 @@ predictors:
     units: 72
     components: 4
     lab_dropout: 0.05
-    training: {learning_rate: 0.006, batch_size: 192, weight_decay: 0.2, epochs: 45, patience: 6}
+    training: {learning_rate: 0.006, batch_size: 192, weight_decay: 0.2, epochs: 36, patience: 5}
   lstm: {}
 policies:
   one-step: {objective: harm}

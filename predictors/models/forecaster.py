@@ -193,9 +193,11 @@ class Forecaster(NeuralPredictor[ForecasterNetwork]):
         ordered = np.flatnonzero(known.ordered)
         features = map(self.tensor, (*history.sequence(known), known.context))
         outputs, _ = self.network(*features, [], self.tensor(ordered))
+        is_finer = self._is_finer(values) | self._is_finer(known.last) & known.seen
+        half_step = np.where(is_finer, history.resolution * _FINER, history.resolution) / 2
         last, low, high = (
             self.tensor(history.encode(each).take(ordered))
-            for each in (known.last, values - history.resolution / 2, values + history.resolution / 2)
+            for each in (known.last, values - half_step, values + half_step)
         )
         return {"likelihood": -Mixture.of(outputs, last).log_mass(low, high).sum() / max(len(ordered), 1)}
 
@@ -241,13 +243,16 @@ class Forecaster(NeuralPredictor[ForecasterNetwork]):
             return {"wrong_call": p_wrong_call(prediction.p_abnormal)}
         return expected_costs(prediction, self._cost_weights)
 
+    def _is_finer(self, values: np.ndarray) -> np.ndarray:
+        return is_between_steps(values, self.history.resolution)
+
     def _value(self, encoded: Tensor) -> np.ndarray:
         return np.maximum(self.history.decode(encoded.cpu().numpy()), 0 - self.history.shift)
 
     def _chances(self, mixture: Mixture, known: PredictorInput) -> Tensor:
         """Compute the (4, stays, labs) P(abnormal), P(critical), P(action limit) and P(sharp change)."""
         step, limits = self.history.resolution, self._limits.take(known.sex, axis=2)
-        if self.takes_any_labs and (is_finer := is_between_steps(known.last, step) & known.seen).any():
+        if self.takes_any_labs and (is_finer := self._is_finer(known.last) & known.seen).any():
             step = np.where(is_finer, step * _FINER, step)
             limits = np.where(is_finer, self._finer_limits.take(known.sex, axis=2), limits)
         sharp = self._edges(*self.catalogue.sharp_bounds(known.last), step)

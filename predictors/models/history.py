@@ -12,6 +12,9 @@ FORMAT_1_LAB_FEATURES = 9
 # In a stay of weeks the means over all results say little, so there are moving means over about so many.
 _RECENT_RESULTS, _RECENT_MOVES = 2.5, 3
 _RESOLUTIONS = (1.0, 0.1, 0.01)
+# By chance a tenth of finer results lie on a step. Where sources differ the coarsest step must win, or the
+# network would learn the gaps between their values.
+_ROUNDED_SHARE = 0.3
 # A lab that can be below zero is shifted up by this many times its largest result, before its log is taken.
 _SHIFT_FACTOR = 5
 
@@ -51,7 +54,7 @@ def is_between_steps(values: np.ndarray, step: np.ndarray | float) -> np.ndarray
 
 def _resolution(values: np.ndarray, steps: list[float]) -> float:
     for step in steps:
-        if np.count_nonzero(~is_between_steps(values, step)) > 0.8 * len(values):
+        if np.count_nonzero(~is_between_steps(values, step)) > _ROUNDED_SHARE * len(values):
             return step
     return steps[-1]
 

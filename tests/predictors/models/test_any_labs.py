@@ -8,7 +8,8 @@ import pytest
 from drawless.cohorts import Catalogue, DataSettings, TimeSeries, load_cohort, split
 from drawless.common.paths import RunPaths
 from drawless.envs import Replay
-from drawless.predictors import Fitting, Forecaster, Reward, Training, load_predictor, save_predictor
+from drawless.predictors import Fitting, Forecaster, Record, Reward, Training, load_predictor, save_predictor
+from drawless.predictors.models.history import measure_scales
 
 SHIPPED = RunPaths("pretrained").predictor(0, "forecaster")
 OWN_LAB = {"Lipase": {"unit": "U/L", "normal": [10, 140], "panel": "basic"}}
@@ -79,6 +80,13 @@ def test_a_finer_rounding_moves_the_edge_of_the_normal_range(by_hand):
     )
     assert in_hundredths.value[-1] == pytest.approx(in_tenths.value[-1], abs=0.02)
     assert in_hundredths.p_abnormal[-1] > in_tenths.p_abnormal[-1] + 0.05
+
+
+def test_sources_that_round_differently_share_the_coarser_step(by_hand):
+    rng = np.random.default_rng(0)
+    stays = [[(hour, rng.uniform(0.5, 3, 1).round(digits)[0]) for hour in range(50)] for digits in (1, 2, 2)]
+    assert measure_scales(Record(by_hand(["Cr"], *stays)))["resolution"] == pytest.approx([0.1])
+    assert measure_scales(Record(by_hand(["Cr"], *stays[1:])))["resolution"] == pytest.approx([0.01])
 
 
 def test_a_steady_stay_of_weeks_is_forecast_as_steady_without_sex_age_or_vitals(by_hand):
