@@ -5,6 +5,7 @@ data:
   adults: true
   emergency_only: false
   icu_only: false
+  without_patients_of: []
   ranges: {}
   add_labs: {}
   panels: {}
@@ -101,7 +102,7 @@ predictors:
     panel_share: 0.5
     dropout: 0.2
     fine_tuning_rate: 0.1
-    training: {learning_rate: 0.006, batch_size: 192, epochs: 5, patience: 6, weight_decay: 0.2,
+    training: {learning_rate: 0.006, batch_size: 192, epochs: 36, patience: 5, weight_decay: 0.2,
       averaging: 0.25}
   lstm:
     kind: lstm
@@ -124,7 +125,7 @@ predictors:
     units: 60
     head_units: 128
     max_vital_hours: 200
-    training: {learning_rate: 0.003, batch_size: 64, epochs: 3, patience: 6, weight_decay: 0.25,
+    training: {learning_rate: 0.003, batch_size: 64, epochs: 200, patience: 6, weight_decay: 0.25,
       averaging: 0.25}
 policies:
   threshold: {kind: threshold}
@@ -145,14 +146,14 @@ provenance:
     stable-baselines3: '2.9.2'
     torch: '2.13.0+cpu'
   source: physionet2012 + mimic3 + physionet2019
-  fingerprint: '9de31d196189e530'
-  results: 900434
+  fingerprint: '93b0f18b909dd180'
+  results: 900163
   labs: [Na, K, Cl, HCO3, BUN, Cr, Ca, Mg, PO4, Hgb, Plt, WBC, Hct]
   trained_on: physionet2012 + mimic3 + physionet2019
   usual_gap_hours: 6.0
   evaluates: null
   split: test
-  outcomes: '41cf30e6c364f652'
+  outcomes: '4d89509136d5a7bf'
   unlearned_labs: []
   stand_in: null
   fitted_patients_left_out: 0

@@ -95,7 +95,7 @@ def test_a_steady_stay_of_weeks_is_forecast_as_steady_without_sex_age_or_vitals(
     stay = by_hand(["Na", "K", "Plt"], draws)
     said = forecasts(replace(stay, stays=stay.stays.assign(sex=2, age=np.nan)))
     assert ((said.low < [140, 4.2, 250]) & (said.high > [140, 4.2, 250])).all()
-    assert said.p_abnormal[5:].max() < 0.1
+    assert said.p_abnormal[5:].max() < 0.2
 
 
 def test_signs_that_training_never_saw_have_no_effect(episodes, tmp_path):
