@@ -40,7 +40,7 @@ def p_important(observation: Observation) -> np.ndarray:
 class AllowanceOptions(Settings):
     """The config keys of `AllowanceThreshold`."""
 
-    exponents: tuple[float, ...] = Field(default=(0, 0.5, 1, 1.5, 2, 3), min_length=1)
+    exponents: tuple[float, ...] = Field(default=(0, 0.5, 1, 1.5, 2), min_length=1)
     """The powers of the allowance left to try. With 0 alone, the threshold is fixed."""
 
 

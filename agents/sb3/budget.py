@@ -11,10 +11,11 @@ from .choices import ChoiceAgent
 # The harm of one important result, which keeps the critic's targets near 1.
 _HARM_UNIT = 5.0
 _LEAST_HARM = 0.05
+_DAY_MARKS = np.arange(0.5, 2.6, 0.25, dtype=np.float32)
 
 
 class BudgetPpo(ChoiceAgent):
-    """PPO on a summary of the coming draw, the stay so far and the allowance left. It starts indifferent."""
+    """PPO on the coming draw's expected harms, the time and the allowance left."""
 
     needs_allowance = True
     temperature, epochs = 0.5, 4
@@ -46,7 +47,11 @@ class BudgetPpo(ChoiceAgent):
         days = observation.days
         times = [np.log1p(days), 2 * np.minimum(days, 3) - 2, np.log(draws) - 1]
         rest = [2 * np.log1p(observation.left) - 1.5, tests / self.layout.labs]
-        return np.stack([*leading, *harms, *waits, *times, *rest], axis=1, dtype=np.float32)[:, None]
+        # Soft steps let a small network treat each part of the first days differently.
+        past_each_mark = np.tanh(4 * (days[:, None] - _DAY_MARKS))
+        by_lab_features = [ordered - 0.5, np.log(by_lab + _LEAST_HARM) / 2 + 1]
+        columns = [*leading, *harms, *waits, *times, *rest, past_each_mark, *by_lab_features]
+        return np.column_stack(columns).astype(np.float32)[:, None]
 
     def training_terms(
         self, observation: Observation, outcomes: OmissionOutcomes, important: np.ndarray, omitted: np.ndarray

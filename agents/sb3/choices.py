@@ -26,13 +26,13 @@ from .learning_curve import LearningCurve
 from .networks import OmissionValueNet
 from .shared_policies import SharedActorCritic
 
-_ROLLOUT_STEPS = 16
+_ROLLOUT_STEPS = 8
 
 
 class ChoiceOptions(Settings):
     """The config keys of the agents for an allowance and for a cost limit."""
 
-    steps: int = Field(default=600_000, ge=1)
+    steps: int = Field(default=400_000, ge=1)
     """Draws to train on."""
     environments: int = Field(default=512, ge=2)
     gamma: float = Field(default=1.0, ge=0, le=1)
@@ -41,7 +41,7 @@ class ChoiceOptions(Settings):
     width: int = Field(default=32, ge=1)
     expected_share: float = Field(default=0.8, ge=0, le=1)
     """How much of the harm that it trains on is the predictor's expectation, and not what happened."""
-    checkpoints: int = Field(default=6, ge=1)
+    checkpoints: int = Field(default=5, ge=1)
     """Points of the learning curve. They choose nothing: the last weights are kept."""
 
 
@@ -103,10 +103,10 @@ class ChoiceAgent(Policy):
             env,
             learning_rate=lambda remaining: options.learning_rate * max(remaining, 0),
             n_steps=_ROLLOUT_STEPS,
-            batch_size=4 * env.num_envs,
+            batch_size=2 * env.num_envs,
             n_epochs=self.epochs,
             gamma=options.gamma,
-            gae_lambda=0.9,
+            gae_lambda=0.8,
             ent_coef=0.01,
             policy_kwargs={"omission_net": self.omission_net, "temperature": self.temperature},
             seed=fitting.seed,

@@ -23,10 +23,10 @@ _LEAST_CHANCE = 1e-6
 class LagrangianOptions(ChoiceOptions):
     """The config keys of `LagrangianPpo`."""
 
-    steps: int = Field(default=200_000, ge=1)
+    steps: int = Field(default=120_000, ge=1)
     environments: int = Field(default=256, ge=2)
     learning_rate: float = Field(default=1e-3, gt=0)
-    multiplier_rate: float = Field(default=0.2, gt=0)
+    multiplier_rate: float = Field(default=0.1, gt=0)
     """The most that the multiplier's logarithm moves after a rollout."""
 
 

@@ -18,7 +18,7 @@ _SET_BY_THE_RUN = {
     "device": "it is a key of the config itself",
     "observation": "list the policies of the raw one under raw_policies",
     "split": "agents train on the training patients, and are scored on the test patients",
-    "cross_fitted": "agents always train against cross-fitted predictors",
+    "cross_fitted": "every stay has a predictor that was not fitted on it",
 }
 
 

@@ -42,11 +42,11 @@ class Tasks:
         self._opened: dict[tuple[str, Split], Replay] = {}
 
     def replay(self, entry: Entry, part: Split) -> Replay:
-        """Open an entry's task on some patients. The training patients have cross-fitted predictors."""
+        """Open an entry's task on some patients, each with a predictor that was not fitted on them."""
         task, key = self.config.benchmark.tasks[entry.task], (entry.task, part)
         if key not in self._opened:
             source = {"data": self.cohort, "split": part, "device": self.config.device}
-            self._opened[key] = open_task(task.env, cross_fitted=part == "train", **source, **task.options)
+            self._opened[key] = open_task(task.env, cross_fitted=True, **source, **task.options)
         return open_task(task.env, self._opened[key], observation=entry.observation)
 
     def untrained(self, entry: Entry, seed: int) -> Policy:
