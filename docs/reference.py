@@ -12,6 +12,7 @@ from drawless.agents.offline import write_dataset
 from drawless.cohorts.synthetic import synthetic_cohort
 from drawless.envs.sb3 import HarmCallback, LabBudgetVecEnv, LabReductionVecEnv, SafeLabReductionVecEnv
 from drawless.experiments import Advisor, load_results
+from drawless.experiments.bedside.advice import Alarm, PanelAdvice
 from drawless.predictors.outcomes.equation import Equation, RiskEstimate, Variable
 from drawless.predictors.outcomes.orders import Recommendation, Recommender
 
@@ -32,7 +33,7 @@ def names_outside_the_packages() -> dict[str, list[str]]:
     }
     companions = (Equation, RiskEstimate, Variable, Recommender, Recommendation)
     for_sb3 = (LabReductionVecEnv, LabBudgetVecEnv, SafeLabReductionVecEnv, HarmCallback)
-    for kind in (*for_sb3, advice, lab_advice, stay, results, *companions):
+    for kind in (*for_sb3, advice, lab_advice, PanelAdvice, Alarm, stay, results, *companions):
         names.setdefault(kind.__module__, []).append(kind.__name__)
     return names
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -112,7 +112,9 @@ class Observation:
         if spare or labs < 1:
             raise DrawlessError(f"no observation has {flat.shape[-1]} entries with raw={raw}")
 
-        fields = {name: flat[..., block * labs : (block + 1) * labs] for block, name in enumerate(names)}
+        fields: dict[str, Any] = {
+            name: flat[..., block * labs : (block + 1) * labs] for block, name in enumerate(names)
+        }
         for name in LAB_FIELDS:
             if name not in fields:
                 fields[name] = np.zeros_like(fields["last"])
