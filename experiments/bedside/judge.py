@@ -224,9 +224,10 @@ class Judge(NamedTuple):
                 why |= dict.fromkeys(chosen, f"the rule does not apply: {rule}")
             elif not isinstance(policy, Threshold | OneStep):
                 why |= dict.fromkeys(chosen, "the policy does not skip it")
+            elif chosen and policy.decides_panels:
+                why |= reasons.check_all(row, chosen)
             else:
-                weighed = [reasons.riskiest(row, chosen)] if chosen and policy.decides_panels else chosen
-                why |= {lab: reasons.check(row, lab) for lab in weighed}
+                why |= {lab: reasons.check(row, lab) for lab in chosen}
             for lab in labs:
                 reason = why.get(lab, WITH_ITS_PANEL) if checked[lab] else reasons.omit(row, lab)
                 by_lab[catalogue.names[lab]] = bool(checked[lab]), reason

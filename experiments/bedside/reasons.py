@@ -85,22 +85,27 @@ class Reasons:
         chance = percent(self._expected[heaviest, stay, lab])
         return self._penalties[heaviest].reason.format(chance=chance, unexpected=unexpected)
 
-    def riskiest(self, stay: int, labs: list[int]) -> int:
-        """Pick the one of some labs whose harms weigh most."""
-        return labs[self._terms[:, stay, labs].sum(axis=0).argmax()]
-
     def omit(self, stay: int, lab: int) -> str:
         """Give the call on the lab's next result, and say how sure it is."""
         p_abnormal, verb = self._p_abnormal[stay][lab], "stay" if self._stays_so[stay][lab] else "be"
         sure = percent(max(p_abnormal, 1 - p_abnormal))
         return f"{sure} likely to {verb} {self._call[stay][lab]}; {self.last_seen(stay, lab)}"
 
+    def check_all(self, stay: int, labs: list[int]) -> dict[int, str]:
+        """Give the reason to check a whole panel's labs, for the one whose harms weigh most."""
+        riskiest = labs[self._terms[:, stay, labs].sum(axis=0).argmax()]
+        in_panel = f"{self._bound(stay, labs)} of an important result in the panel"
+        return {riskiest: f"{self.check(stay, riskiest)}, and {in_panel}"}
+
     def omit_all(self, stay: int, labs: list[int]) -> str:
+        """Give the reason to omit a whole panel's labs."""
+        oldest = max(labs, key=self._since[stay].__getitem__)
+        return f"{self._bound(stay, labs)} chance of an important result; {self.last_seen(stay, oldest)}"
+
+    def _bound(self, stay: int, labs: list[int]) -> str:
         """Bound the chance that any of some labs has an important result, by the sum of their chances."""
         chance = float(self._p_important[stay, labs].sum())
-        bound = "under 1%" if chance < 0.01 else f"up to {min(math.ceil(100 * chance), 100)}%"
-        oldest = max(labs, key=self._since[stay].__getitem__)
-        return f"{bound} chance of an important result; {self.last_seen(stay, oldest)}"
+        return "under 1%" if chance < 0.01 else f"up to {min(math.ceil(100 * chance), 100)}%"
 
     def last_seen(self, stay: int, lab: int) -> str:
         """Say how old the lab's last seen value will be at the draw."""

@@ -91,6 +91,15 @@ def test_a_hand_worked_ward_gets_the_exact_list(advise, rows):
     assert "  draw  blood count  Hgb fell from 14 to 11.5 in 24 hours\n" in text
 
 
+def test_a_drawn_panel_names_its_riskiest_lab_and_the_same_bound_as_when_skipped(by_panel, rows):
+    table = rows("a", Hgb=12.2)
+    drawn, skipped = (
+        listed(each, table)["a"].panels["blood count"] for each in (Advisor("pretrained", 0), by_panel)
+    )
+    assert (drawn.action, skipped.action, drawn.reason[:4]) == ("check", "omit", "Hgb:")
+    assert f"and {skipped.reason.partition(' chance')[0]} of an important result" in drawn.reason
+
+
 def test_json_names_the_patient_only_in_a_ward(advise, rows, normal):
     (alone, ward) = (json.loads(advise(table, "--json")[1]) for table in (rows("a"), rows("a") + rows("b")))
     assert [record["patient_id"] for record in ward] == ["a"] * len(normal) + ["b"] * len(normal)
