@@ -9,6 +9,7 @@ from ..cohorts import Catalogue, Cohort
 from .base import Memory, Prediction, Predictor
 from .record import PredictorInput
 from .registry import load_predictor, save_predictor, saved_catalogue
+from .reward import Reward
 
 _INNER = "inner"
 
@@ -24,6 +25,10 @@ class OnOtherLabs(Predictor):
     """
 
     inner: Predictor
+
+    def __init__(self, options: Any, catalogue: Catalogue, reward: Reward, device: str = "cpu") -> None:
+        # A run offers it the options of the inner predictor's kind, which are saved with that one.
+        super().__init__(self.Options(), catalogue, reward, device)
 
     @property
     def unknown_labs(self) -> tuple[str, ...]:
@@ -87,6 +92,11 @@ class OnOtherLabs(Predictor):
         self.wrap(folder / _INNER)
 
 
+def is_on_other_labs(folder: Path) -> bool:
+    """Tell whether the predictor that was saved in a folder is an `OnOtherLabs`."""
+    return (folder / _INNER).is_dir()
+
+
 def load_on_labs(folder: Path, catalogue: Catalogue, device: str = "cpu", **changes: Any) -> Predictor:
     """Open a saved predictor of any kind on any labs.
 
@@ -99,7 +109,7 @@ def load_on_labs(folder: Path, catalogue: Catalogue, device: str = "cpu", **chan
     if saved_catalogue(folder).names != catalogue.names:
         saved = load_predictor(folder, device, **changes)
         if not saved.takes_any_labs:
-            predictor = OnOtherLabs(OnOtherLabs.Options(), catalogue, saved.reward, device)
+            predictor = OnOtherLabs(None, catalogue, saved.reward, device)
             predictor.wrap(folder)
             return predictor
     return load_predictor(folder, device, catalogue=catalogue, **changes)

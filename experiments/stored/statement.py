@@ -7,6 +7,8 @@ from typing import Any
 
 import pandas as pd
 
+from ...common.errors import DrawlessError
+from ...common.paths import RISK_FILE
 from ...common.store import reading
 from ...common.wording import listed
 from ..config import Config, Risk
@@ -139,7 +141,10 @@ def risk_statement(results: StoredResults, predictor: str, policy: str, seed: in
 def saved_statement(run: str | Path | RunFolder, predictor: str, policy: str, seed: int) -> RiskStatement:
     """Read the statement of one policy from a finished run's folder."""
     folder = run if isinstance(run, RunFolder) else RunFolder(run)
-    certificate = read_certificate(folder.paths.policy(seed, predictor, policy))
+    saved = folder.paths.policy(seed, predictor, policy)
+    if folder.config.is_fixed and not (saved / RISK_FILE).exists():
+        raise DrawlessError(f"{folder.name} states no risk for '{policy}': it has no certificate")
+    certificate = read_certificate(saved)
     risks, board = read_table(folder.paths.table("risk")), read_table(folder.paths.leaderboard)
     with reading(folder.paths.table("risk")):
         row = one_row(risks, predictor=predictor, policy=policy, seed=seed)

@@ -13,6 +13,7 @@ from ...common.store import reading
 from ...predictors import predictor_kind
 from ...predictors.base import MIN_RESULTS
 from ...predictors.models.neural import NeuralPredictor
+from ...predictors.on_other_labs import is_on_other_labs
 from ..config import Config, run_config
 
 MAX_CHAIN = 20
@@ -55,13 +56,15 @@ def unlearned_in_stored_run(path: Path, config: Config, depth: int = 0) -> tuple
 def inherits_weights(config: Config, predictor: str, earlier: Config) -> bool:
     """Tell whether a predictor is fine-tuned from the earlier run's, and is not fitted afresh.
 
-    It must be a network with the same name. From a portable run, it must also take any labs.
+    It must be a network with the same name. Unless it takes any labs, it must have been fitted on the
+    labs that the new run has, which that of a portable run need not be.
     """
     kind = predictor_kind(config.predictors[predictor].kind)
     if predictor not in earlier.predictors or not issubclass(kind, NeuralPredictor):
         return False
-    is_portable = bool(earlier.provenance and earlier.provenance.portable)
-    return kind.takes_any_labs or not is_portable
+    assert config.start_from and earlier.provenance, "the config starts from that stored run"
+    saved = RunPaths(config.start_from).predictor(earlier.seed, predictor)
+    return kind.takes_any_labs or not (earlier.provenance.portable or is_on_other_labs(saved))
 
 
 def _not_inherited(scarce: list[str], config: Config, depth: int) -> tuple[str, ...]:

@@ -16,6 +16,7 @@ from drawless.experiments.pipeline.pretraining import build, pack
 from drawless.experiments.pipeline.runner import started
 from drawless.experiments.stored.folder import RunFolder
 from drawless.experiments.stored.statement import saved_statement
+from drawless.experiments.stored.unlearned import inherits_weights
 from drawless.predictors import load_predictor
 from drawless.predictors.on_other_labs import load_on_labs
 
@@ -196,6 +197,7 @@ def test_fine_tuning_takes_the_networks_size_and_learns_a_new_lab(packed, home, 
 def test_fixed_predictors_are_judged_on_all_but_the_patients_that_they_were_fitted_on(packed, home, tmp_path):
     table = pd.concat([pd.read_csv(home / name) for name in ("strangers.csv", "north.csv")])
     config = {"data": table, "workers": 1, "start_from": packed.path, "fine_tune": False}
+    config["predictors"] = {"forecaster": {}, "lstm": {}, "lstm-guarded": {"base": "lstm", "guarded": True}}
     with patch("drawless.predictors.models.neural.train", side_effect=AssertionError):
         fixed = RunFolder(run(config, tmp_path / "fixed", {"risk.wrong_calls": None}))
     whole, everybody = RunFolder(home / "whole"), patients(load_cohort(table).episodes())
@@ -205,6 +207,10 @@ def test_fixed_predictors_are_judged_on_all_but_the_patients_that_they_were_fitt
     assert set(risk["calibration_patients"]) == {len(everybody - fitted)}
     with pytest.raises(DrawlessError, match="no patient left to judge"):
         prepare_evaluation(fixed, home / "strangers.csv", {}, None)
+    # Its LSTM has other labs than it decides, so fine-tuning cannot start from those weights.
+    later = load_config({"start_from": fixed.path})
+    inherited = [name for name in later.predictors if inherits_weights(later, name, fixed.config)]
+    assert inherited == ["forecaster"]
 
 
 @pytest.mark.parametrize(
