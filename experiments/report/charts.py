@@ -146,5 +146,5 @@ def dot_chart(
     for axes, metric in zip(plots, metrics, strict=True):
         axes.axvline(0, color=GREY, linewidth=0.8, zorder=1)
         name = NAMES.get(metric, metric.replace("_", " ")).capitalize()
-        label_axis(axes.xaxis, metric, fill(name, 14), ticks=2)
+        label_axis(axes.xaxis, metric, fill(name, 14), ticks=2 if len(metrics) > 3 else 3)
     return figure, plots

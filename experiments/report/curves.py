@@ -14,10 +14,10 @@ from .page import Chart, Section, Table
 from .run_tables import SHARES, Contest, RunTables, bounded
 from .style import GREY, MARKERS, legend_below, subplots
 
-_MAIN_METRICS = ("wrong_calls", "important_hidden", "mean_return")
+_MAIN_METRICS = ("wrong_calls", "important_hidden")
 _METRICS = {
-    "labs": (*_MAIN_METRICS, "new_criticals_hidden", "changes_hidden", "transitions_missed"),
-    "panels": (*_MAIN_METRICS, "new_criticals_hidden", "changes_hidden", "draws_avoided"),
+    "labs": (*_MAIN_METRICS, "new_criticals_hidden", "changes_hidden", "transitions_missed", "mean_return"),
+    "panels": (*_MAIN_METRICS, "new_criticals_hidden", "changes_hidden", "draws_avoided", "mean_return"),
 }
 
 
@@ -60,7 +60,7 @@ def _trade_off(
 ) -> Chart:
     target = run.config.target_reduction
     banded = [contest for contest in contests if contest in run.featured or run.is_plug_in(contest)]
-    figure, plots = subplots(len(metrics), height=2.4)
+    figure, plots = subplots(len(metrics), height=2.6)
     for axes, metric in zip(plots, metrics, strict=True):
         for contest in contests:
             band = contest in banded

@@ -116,11 +116,21 @@ def _fit_plots_in_cells(figure: Figure, renderer: RendererAgg) -> None:
         # A title with a given height is not measured again at every drawing.
         axes.set_title(axes.get_title(), y=1, fontsize=FONT_SIZE + 1)
         outer = axes.get_tightbbox(renderer, bbox_extra_artists=[], for_layout_only=True) or axes.bbox
+        _pin_labels(axes)
         margins.append(np.abs(outer.extents - axes.bbox.extents) + _PADDING)
     _, bottom, _, top = np.max(margins, axis=0)
     for axes, (left, _, right, _) in zip(figure.axes, margins, strict=True):
         inner = Bbox.from_extents(*(_cell(axes).extents + np.array([left, bottom, -right, -top])))
         axes.set_position(inner.transformed(figure.transFigure.inverted()))
+
+
+def _pin_labels(axes: Axes) -> None:
+    """Keep the axis labels at their measured distance from the plot, so no drawing measures it again."""
+    x_side = 1 if axes.xaxis.get_label_position() == "top" else 0
+    for axis, anchor, across in ((axes.xaxis, (0.5, x_side), (0, 1)), (axes.yaxis, (0, 0.5), (1, 0))):
+        placed = axis.label.get_transform().transform(axis.label.get_position())
+        shift = (placed - axes.transAxes.transform(anchor)) * across
+        axis.set_label_coords(*anchor, transform=axes.transAxes + Affine2D().translate(*shift))
 
 
 def _picture(figure: Figure, axes: Axes) -> Picture:

@@ -11,6 +11,7 @@ from .plot_styles import PlotStyle
 from .run_tables import ERRORS, SHARES, RunTables, bounded, contests_of
 from .style import BLUE
 
+_CHARTED = ("wrong_calls", "important_hidden", "new_criticals_hidden")
 # The reward pays for draws avoided, so they stand beside the best return.
 _PANEL_METRICS = {
     "reduction": ("cost_avoided", "needles_avoided"),
@@ -105,14 +106,14 @@ def _errors(run: RunTables) -> list[Block]:
         both_omit = {"both_omit": common_reduction(run, [contest, reference])}
         rows.append(contest._asdict() | both_omit | dict(zip(bounded(*ERRORS), gaps, strict=True)))
     frame = pd.DataFrame(rows)
-    figure, _ = dot_chart([run.label(each) for each in others], ERRORS, [DotSeries(frame, PlotStyle(BLUE))])
+    figure, _ = dot_chart([run.label(each) for each in others], _CHARTED, [DotSeries(frame, PlotStyle(BLUE))])
     caption = (
         f"Each policy less {reference}, in percentage points, with 95% intervals. Both omit {run.target} of "
         f"{run.counted}, or the nearest share that both can."
     )
     shown = run.marked(frame, ["both_omit", *bounded(*ERRORS)])
     shares, places = ("both_omit", *ERRORS), dict.fromkeys(ERRORS, 2)
-    table = Table("differences", shown, caption, shares, places, "predictor", "As a table")
+    table = Table("differences", shown, caption, shares, places, "predictor", "As a table, with every error")
     return [Chart("differences", figure, f"{caption} Left of zero means fewer errors."), table]
 
 

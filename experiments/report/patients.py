@@ -15,6 +15,7 @@ from .style import BLUE, GREY, legend_below
 
 _GROUPINGS = ("lab", "since last result", "place", "sex", "age", "race")
 _RATES = ("reduction", "wrong_calls", "important_hidden", "new_criticals_hidden", "changes_hidden")
+_CHARTED = _RATES[:3]
 
 
 def withheld_in_words(run: RunTables) -> list[str]:
@@ -51,7 +52,7 @@ def subgroups(run: RunTables) -> Section | None:
         )
         for number, contest in enumerate(run.featured)
     ]
-    chart, plots = dot_chart(list(names), _RATES, series)
+    chart, plots = dot_chart(list(names), _CHARTED, series)
     starts = means.index[~means["by"].duplicated()][1:]
     for axes in plots:
         axes.hlines(starts - 0.5, 0, 1, GREY, transform=axes.get_yaxis_transform(), linewidth=0.6)
@@ -113,7 +114,7 @@ def shift(run: RunTables) -> Section | None:
         DotSeries(there, PlotStyle(GREY), source, offset=-0.18, hollow=True),
         DotSeries(here, PlotStyle(BLUE), f"here ({run.cohort_name})", offset=0.18),
     ]
-    chart, _ = dot_chart([run.label(contest) for contest in contests], _RATES, series)
+    chart, _ = dot_chart([run.label(contest) for contest in contests], _CHARTED, series)
     legend_below(chart)
     both = pd.concat([there.assign(patients=source), here.assign(patients="here")]).sort_index(kind="stable")
     shown = run.marked(both, ["patients", *bounded(*metrics, "value_error"), "target_reached"])

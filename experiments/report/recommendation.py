@@ -5,10 +5,9 @@ from pathlib import Path
 
 from ...common.wording import listed
 from ..evaluation.risk import RATES
-from ..stored.results import StoredResults
-from ..stored.statement import RiskStatement, one_row, risk_statement
+from ..stored.statement import RiskStatement, one_row
 from .formatting import estimate, formatted, percent
-from .run_tables import Contest, Row, RunTables, with_error_bounds
+from .run_tables import Row, RunTables, with_error_bounds
 
 _FEW = 30
 _HIDDEN = {
@@ -16,14 +15,6 @@ _HIDDEN = {
     "new_criticals_hidden": "new critical results",
     "changes_hidden": "sharp changes",
 }
-
-
-def risk_statements(run: RunTables, contest: Contest) -> list[RiskStatement]:
-    """List each seed's statement of a contest's risk. A policy that cannot be certified has none."""
-    if run.tables["risk"].empty or run.rows("risk", [contest]).empty:
-        return []
-    results = StoredResults(run.config, run.tables)
-    return [risk_statement(results, *contest, seed) for seed in run.config.seed_range]
 
 
 def seeds_certified(statements: list[RiskStatement]) -> str:
@@ -76,7 +67,7 @@ def advice(run: RunTables) -> str:
 
 def reasons(run: RunTables) -> list[str]:
     """Say why the answer is about this policy, and how its setting came about."""
-    statements = risk_statements(run, run.headline)
+    statements = run.risk_statements(run.headline)
     if not statements:
         return []
     risk = run.config.risk
@@ -118,7 +109,7 @@ def _outcome(run: RunTables) -> str:
 
 def _first_statement(run: RunTables) -> RiskStatement | None:
     """Give the headline contest's statement in the first seed, whose models give advice."""
-    return next(iter(risk_statements(run, run.headline)), None)
+    return next(iter(run.risk_statements(run.headline)), None)
 
 
 def _name(run: RunTables) -> str:

@@ -14,6 +14,7 @@ from ..config import advising_predictor
 from ..evaluation.suppression import is_small
 from ..stored.results import StoredResults
 from ..stored.standings import COMPLEMENTS
+from ..stored.statement import RiskStatement, risk_statement
 from .formatting import formatted
 from .plot_styles import plot_styles
 
@@ -66,6 +67,7 @@ class RunTables:
         self.plot_styles = plot_styles(self.contests)
         self.synthetic = self.provenance.source == SYNTHETIC
         self._standings = _rows_by(self.tables["standings"], "tuned_for")
+        self._statements: dict[Contest, list[RiskStatement]] = {}
 
     def standing(self, contest: Contest, tuned_for: str = "reduction") -> Row:
         """Get a contest's means over the seeds, at the setting tuned for `reduction`, `return` or `risk`."""
@@ -214,10 +216,21 @@ class RunTables:
         """Whether the judged patients are too few to describe, or to name a winner on."""
         return bool(is_small(self.patient_count))
 
+    def risk_statements(self, contest: Contest) -> list[RiskStatement]:
+        """List each seed's statement of a contest's risk. A policy that cannot be certified has none."""
+        if contest not in self._statements:
+            can_be_certified = len(self.tables["risk"]) and len(self.rows("risk", [contest]))
+            seeds = self.config.seed_range if can_be_certified else ()
+            results = StoredResults(self.config, self.tables)
+            self._statements[contest] = [risk_statement(results, *contest, seed) for seed in seeds]
+        return self._statements[contest]
+
     def rows(self, table: str, contests: Iterable[Contest]) -> pd.DataFrame:
         """Select the rows of a table that belong to `contests`."""
         frame = self.tables[table]
-        return frame.loc[pd.MultiIndex.from_frame(frame.loc[:, _CONTEST_COLUMNS]).isin(list(contests))]
+        wanted = set(contests)
+        pairs = zip(frame["predictor"].tolist(), frame["policy"].tolist(), strict=True)
+        return frame.loc[np.array([pair in wanted for pair in pairs], bool)]
 
     def averaged(
         self, table: str, contests: Iterable[Contest], *keys: str, whole: bool = True

@@ -10,7 +10,7 @@ from ..stored.statement import one_row
 from . import citations
 from .formatting import estimate, formatted
 from .page import Block, Chart, Section, Table
-from .recommendation import risk_statements, seeds_certified
+from .recommendation import seeds_certified
 from .run_tables import RunTables, bounded, contests_of
 from .style import GREY, legend_below, subplots
 
@@ -26,7 +26,7 @@ _FEWEST_IN_BAND = 20
 
 def risk_in_words(run: RunTables) -> list[str]:
     """Write the headline contest's statement of risk, if its policy can be certified."""
-    statements, seed = risk_statements(run, run.headline), run.config.seed
+    statements, seed = run.risk_statements(run.headline), run.config.seed
     if not statements:
         return []
     first = statements[0]
@@ -53,7 +53,7 @@ def stated_risk(run: RunTables) -> Section | None:
     rows, limits = [], list(run.config.risk.limits)
     for _, seeds in risks.groupby(["predictor", "policy"], sort=False):
         contest = contests_of(seeds)[0]
-        statements = risk_statements(run, contest)
+        statements = run.risk_statements(contest)
         if contest in run.featured or any(each.check.withdrawn or not each.withheld for each in statements):
             rates = pd.DataFrame([each.test_rates for each in statements], columns=limits, dtype=float)
             rows.append(

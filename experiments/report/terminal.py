@@ -170,7 +170,7 @@ def _as_text(board: pd.DataFrame, config: Config) -> pd.DataFrame:
 
 def _stated_risk(run: RunTables) -> list[str]:
     """State the headline contest's risk in the first seed, if its policy can hold one."""
-    statements = recommendation.risk_statements(run, run.headline)
+    statements = run.risk_statements(run.headline)
     if not statements:
         return []
     statement, heading = statements[0], f"{run.headline}, seed {run.config.seed}"
