@@ -15,6 +15,7 @@ from .leaderboards import differences, leaderboards
 from .methods import methods
 from .page import Caution, Section, write_report
 from .paper import paper_answer, paper_sections
+from .recommendation import evaluation
 from .rules_file import write_rules
 from .run_tables import Contest, RunTables
 from .savings import savings
@@ -47,8 +48,7 @@ def sections(run: RunTables) -> list[Section]:
         first = [paper_answer(run, claims)]
         on_the_paper, published_flow = paper_sections(run, claims), [published.FLOW]
     elif run.config.study == "stewardship":
-        page = committee(run)
-        first = [replace(page, blocks=[*map(Caution, warnings(run)), *page.blocks]), among_rivals(run)]
+        first = [_for_committee(run), among_rivals(run)]
     else:
         first = [answer(run, patients.shift_in_words(run))]
 
@@ -78,6 +78,14 @@ def sections(run: RunTables) -> list[Section]:
         methods(run),
     ]
     return [section for section in every if section]
+
+
+def _for_committee(run: RunTables) -> Section:
+    """Put what must be known first, such as whether an evaluation's limits held, on the committee's page."""
+    page = committee(run)
+    advice, *rest = page.blocks
+    opening = " ".join([*evaluation(run), str(advice)])
+    return replace(page, blocks=[*map(Caution, warnings(run)), opening, *rest])
 
 
 def _audit(run: RunTables) -> Section | None:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from ...common.wording import listed
 from ..evaluation.risk import RATES
-from ..stored.statement import RiskStatement, one_row
+from ..stored.statement import RiskStatement
 from .formatting import estimate, formatted, percent
 from .run_tables import Row, RunTables, with_error_bounds
 
@@ -57,10 +57,8 @@ def advice(run: RunTables) -> str:
     if not statement.stands:
         return f"The recommendation is to check everything: {statement.withheld or 'no risk is stated'}."
     rates, limits = statement.test_rates, statement.risk.limits
-    is_confirmed = all(rates.get(name, 1) <= limit for name, limit in limits.items()) and not small_cohort(
-        run
-    )
-    if run.provenance.evaluates and not is_confirmed:
+    limits_held = all(rates.get(name, 1) <= limit for name, limit in limits.items())
+    if run.provenance.evaluates and (small_cohort(run) or not limits_held):
         return f"Evaluate more patients before relying on {_name(run)} at its certified setting."
     return f"The recommendation is {_name(run)}, at its certified setting."
 
@@ -85,6 +83,8 @@ def reasons(run: RunTables) -> list[str]:
         policy = "it was the config's choice before any result was known, and it passed the stated risk."
     if run.standing(run.headline)["guarded"]:
         policy += " Its guards check a dangerous lab whatever it predicts."
+    else:
+        policy += " It has no guards, so nothing overrules it when a lab is dangerous."
     setting = (
         f"it omits the most of those that kept {statements[0].certificate.calibration_patients:,} past "
         f'patients to {stated}. Its name is "risk", and its value is {_certified_row(run)["setting"]:.3g}. '
@@ -118,7 +118,8 @@ def _name(run: RunTables) -> str:
 
 def _certified_row(run: RunTables) -> Row:
     board = with_error_bounds(run.rows("leaderboard", [run.headline]))
-    return one_row(board, seed=run.config.seed, tuned_for="risk")
+    is_wanted = (board["seed"] == run.config.seed) & (board["tuned_for"] == "risk")
+    return board.loc[is_wanted].to_dict("records")[0]
 
 
 def _limits_here(statement: RiskStatement | None) -> str:
@@ -154,7 +155,7 @@ def _figures(run: RunTables, subject: str, row: Row) -> str:
             f"{formatted(row['needles_avoided'])} of the needles"
         )
     errors = f"It called {estimate(row, 'wrong_calls')} of the omitted results wrongly"
-    counted = [name for name in _HIDDEN if not isnan(row.get(name, float("nan")))]
+    counted = [name for name in _HIDDEN if not isnan(row[name])]
     if counted:
         errors += f", and hid {listed(f'{estimate(row, name)} of the {_HIDDEN[name]}' for name in counted)}"
     return f"{saved}. {errors}."

@@ -24,7 +24,10 @@ def who_won(run: RunTables) -> list[str]:
         return []
     if ahead := [rival for rival, pair in pairs.items() if pair.direction == "worse"]:
         winner = max(ahead, key=lambda rival: pairs[rival].difference.value)
-        return [f"On important results hidden, {winner} wins. {_trade(run, winner, run.headline)}"]
+        return [
+            f"On important results hidden, {winner} wins. {_trade(run, winner, run.headline)} These patients "
+            "may choose nothing, so confirm that on new ones before you switch."
+        ]
     level = [rival for rival, pair in pairs.items() if pair.direction == "unclear"]
     beaten = len(pairs) - len(level)
     opening = f"On important results hidden at equal reduction, {run.headline}"
@@ -51,14 +54,15 @@ def _against_paper(run: RunTables) -> list[str]:
 def _stronger_rivals(run: RunTables) -> list[str]:
     """Give a sentence to each rival that is the furthest clearly ahead of the headline on some error."""
     rivals = [rival for rival in _rivals(run) if rival not in run.featured]
-    leaders = []
+    leaders = {}
     for metric in ERRORS:
         pairs = {rival: paired(run, rival, run.headline, metric) for rival in rivals}
         gaps = {rival: pair.difference.value for rival, pair in pairs.items() if pair.direction == "better"}
-        # The leader on important results has its sentence in `who_won`.
-        if gaps and metric != "important_hidden":
-            leaders.append(min(gaps, key=gaps.__getitem__))
-    return [_trade(run, rival, run.headline) for rival in dict.fromkeys(leaders)]
+        if gaps:
+            leaders[metric] = min(gaps, key=gaps.__getitem__)
+    # That one has its sentence in `who_won`.
+    described = leaders.get("important_hidden")
+    return [_trade(run, each, run.headline) for each in dict.fromkeys(leaders.values()) if each != described]
 
 
 def _agents(run: RunTables) -> list[str]:

@@ -80,10 +80,10 @@ def _ending(run: RunTables) -> list[str]:
     """Say who won and what to do, as the report's opening does."""
     lines = warnings(run)
     if run.config.study == "stewardship":
-        return [*lines, what_to_do(run)]
+        return [*lines, *recommendation.evaluation(run), what_to_do(run)]
     if run.config.study == "paper":
-        return [*lines, count_verdicts(judge_claims(run))]
-    return [*lines, *who_won(run), *recommendation.in_brief(run)]
+        return [*lines, *recommendation.evaluation(run), count_verdicts(judge_claims(run))]
+    return [*lines, *recommendation.in_brief(run), *who_won(run)]
 
 
 def _companion(board: pd.DataFrame) -> list[str]:

@@ -58,6 +58,15 @@ def test_only_the_calibration_patients_can_put_another_policy_forward(made_run):
     assert made_run(contests).headline == FORECASTER
 
 
+def test_a_rival_that_wins_throughout_is_named_once_and_not_recommended(made_run):
+    text = opening(
+        made_run({FORECASTER: {"risk": True}, TREES: {"wrong_calls": 0.01, "important_hidden": 0.01}})
+    )
+    assert text.startswith("The recommendation is forecaster")
+    assert text.count("boosted-trees with threshold beats") == 1
+    assert "confirm that on new ones before you switch" in text
+
+
 def test_a_rivals_gain_and_its_price_share_a_sentence(made_run):
     run = made_run({FORECASTER: {}, TREES: {"wrong_calls": 0.035, "new_criticals_hidden": 2.15}})
     assert (
@@ -173,7 +182,7 @@ def test_the_headline_gives_the_forecasters_own_figures(results):
 
 def test_the_terminal_ends_with_who_won_and_what_to_try(results, small_run):
     *_, findings, steps = summarise(small_run).split("\n\n")
-    assert findings.startswith("On important results hidden")
+    assert findings.startswith("The recommendation is") and "\nOn important results hidden" in findings
     assert all(line in opening(RunTables(results)) for line in findings.splitlines())
     assert steps.startswith("Next:") and f"drawless serve {small_run}\n" in steps
 
