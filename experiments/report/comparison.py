@@ -68,7 +68,7 @@ def sections(run: RunTables) -> list[Section]:
         safety.stated_risk(run),
         at_target(safety.hidden_criticals(run), run.omitting),
         at_target(safety.calibration(run), run.featured),
-        sources.forecast_fit(run),
+        at_target(sources.forecast_fit(run), [run.headline]),
         at_target(patients.subgroups(run), run.featured),
         at_target(savings(run), run.omitting),
         at_target(_audit(run), run.omitting),
