@@ -34,7 +34,6 @@ _HEADERS = {
     "Cache-Control": "no-store",
 }
 _TOO_LARGE = f"the table is over {MAX_TABLE_MB} MB; give fewer patients or days"
-_OWN_SOURCES = "A stated risk holds for the model's own sources only."
 # A stay takes more room as JSON than it did as a table.
 _MAX_REQUEST_BYTES = 10 * MAX_TABLE_MB << 20
 
@@ -74,7 +73,7 @@ def create_app(
         stays = zip(examples.stays["sex"], examples.stays["age"], examples.draws.lengths, strict=True)
         return render_template(
             "advice.html",
-            notices=[*first.notices, _OWN_SOURCES],
+            notices=first.notices,
             promises={name: advisor.promise for name, advisor in advisors.items()},
             examples=[f"{SEXES[sex]}, {age:.0f}, {draws} draws" for sex, age, draws in stays],
             dates={True: "day", False: "month"}.get(changes.get("day_first", ""), ""),

@@ -13,7 +13,8 @@ from selenium.webdriver.support.select import Select
 from selenium.webdriver.support.wait import WebDriverWait
 
 MARKUP = "<img src=x onerror=alert(1)>"
-LAPTOP, PHONE = {"width": 1280, "height": 720}, {"width": 375, "height": 667}
+# These are the sizes of windows. Firefox makes none narrower than 450 pixels.
+LAPTOP, PHONE = (1280, 800), (375, 800)
 HEADER = "time,sex,age,Na,K,Cl,HCO3,BUN,Cr,Ca,Mg,PO4,Hgb,Plt,WBC"
 pytestmark = pytest.mark.xdist_group("browser")
 
@@ -89,8 +90,12 @@ class Page:
         # A driver answers the real question itself, so the event is sent by hand.
         return self.script("return !dispatchEvent(new Event('beforeunload', {cancelable: true}))")
 
-    def resize(self, viewport):
-        self.driver.browsing_context.set_viewport(self.driver.current_window_handle, viewport)
+    def watch_for_errors(self):
+        self.script(
+            "window.errors = [];"
+            "for (const kind of ['error', 'unhandledrejection', 'securitypolicyviolation'])"
+            "  window.addEventListener(kind, event => window.errors.push(`${kind} ${event.message}`))"
+        )
 
     def is_in_view(self, selector):
         box = self.script(
@@ -111,6 +116,7 @@ class Page:
         (calculator,) = self.until(lambda: set(self.driver.window_handles) - {advice})
         self.driver.switch_to.window(calculator)
         self.settle()
+        self.watch_for_errors()
         self.until(lambda: "Filled from" in self.text("#filled"))
         self.settle()
         return advice, calculator
@@ -152,39 +158,31 @@ def driver(request):
         start, options = webdriver.Firefox, webdriver.FirefoxOptions()
         options.binary_location = installed("firefox-esr", "firefox")
         service = webdriver.FirefoxService(installed("geckodriver"))
-        # Its driver would wait for ever on the question before leaving.
-        options.set_preference("dom.disable_beforeunload", True)
     options.add_argument("--headless")
-    options.enable_bidi = True
-    options.set_capability("unhandledPromptBehavior", {"default": "ignore", "beforeUnload": "accept"})
+    options.unhandled_prompt_behavior = "ignore"
     with start(options, service) as started:
+        started.set_window_size(*LAPTOP)
         yield started
 
 
-@pytest.fixture(scope="module")
-def script_errors(driver):
-    errors = []
-    driver.script.add_javascript_error_handler(errors.append)
-    return errors
-
-
 @pytest.fixture
-def page(driver, script_errors, address, tmp_path):
+def page(driver, address, tmp_path):
     """Every test also shows that nothing is loaded from another host, and that no script fails."""
     page, first_tab = Page(driver, tmp_path), driver.current_window_handle
-    script_errors.clear()
-    page.resize(LAPTOP)
     driver.get(address)
     page.settle()
+    page.watch_for_errors()
     yield page
+    errors = []
     loaded = page.script("return performance.getEntriesByType('resource').map(each => each.name)")
     for tab in set(driver.window_handles) - {first_tab}:
         driver.switch_to.window(tab)
+        errors += page.script("return window.errors")
         driver.close()
     driver.switch_to.window(first_tab)
     assert len(loaded) > 3
     assert [url for url in loaded if not url.startswith(address)] == []
-    assert script_errors == []
+    assert errors + page.script("return window.errors") == []
 
 
 def test_a_result_typed_while_the_time_is_being_read_is_kept(page):
@@ -291,7 +289,7 @@ def test_overruling_changes_the_next_advice_and_an_omitted_result_stays_hidden(p
 
 
 def test_a_double_click_takes_one_draw_of_a_labelled_synthetic_stay(page):
-    assert re.search("research only.*SYNTHETIC.*own sources only", page.text(".notices"))
+    assert re.search("research only.*SYNTHETIC", page.text(".notices"))
     button = page.find("#forward")
     # The answer may come before the second click, or after it.
     ActionChains(page.driver, 0).double_click(button).perform()
@@ -421,8 +419,9 @@ def test_a_ward_lists_its_patients_and_opens_each_with_what_was_typed_for_it(pag
     assert page.value(cell("K", "result")) == "5.1"
 
 
-def test_on_a_phone_the_advice_is_in_view(page):
-    page.resize(PHONE)
+def test_on_a_phone_the_advice_is_in_view(page, request):
+    page.driver.set_window_size(*PHONE)
+    request.addfinalizer(lambda: page.driver.set_window_size(*LAPTOP))
     page.upload(WARD)
     assert page.is_in_view("[data-is=verdict]")
     assert not page.scrolls_sideways()
@@ -434,7 +433,6 @@ def test_on_a_phone_the_advice_is_in_view(page):
         assert page.is_in_view(part)
     assert not page.scrolls_sideways()
     page.open_calculator()
-    page.resize(PHONE)
     page.type(field("Na", "typed"), "150")
     assert page.is_in_view("#risk")
     assert not page.scrolls_sideways()

@@ -76,7 +76,7 @@ def test_pretrained_needs_nothing_else_and_each_patient_of_a_ward_gets_the_comma
         "B,2024-03-14 05:00+01:00,131,5.4,99,19,60,2.8,,27,90,14,120,\n"
     )
     client, advisor = create_app("pretrained").test_client(), Advisor("pretrained")
-    assert re.search("physionet2012.*holds for those sources only", client.get("/").text)
+    assert re.search('class="notices">.*own sources only', client.get("/").text)
     ward, expected = upload(client, path.read_bytes()), advisor.advise_ward(advisor.read_ward(path))
     assert [record["id"] for record in ward["records"]] == ["A", "B"]
     for record, summary in zip(ward["records"], ward["summaries"], strict=True):
@@ -191,6 +191,8 @@ def test_the_calculator_gives_the_equations_odds():
         ("pCO2", "8.5", "conventional", None),
         ("Albumin", "3.5", "si", None),
         ("BUN", "10", "si", 28.01),
+        ("WBC", "12.5 10^9/L", "si", 12.5),
+        ("age", "67 years", "si", 67),
         ("Na", "140 stone", "si", None),
         ("Na", "-140", "si", None),
         ("Na", "14", "si", None),
