@@ -101,15 +101,34 @@ def errors(estimates: dict[str, Estimate]) -> dict[str, str]:
     return omitted | {label: shown(estimates[name]) for label, name in ERRORS.items()}
 
 
-def against(ours: dict[str, Estimate], theirs: dict[str, Estimate]) -> dict[str, str]:
-    """Write the wrong calls and the best return, each with its paired difference from a rival's."""
-    return {
+def against(ours: dict[str, Estimate], theirs: dict[str, Estimate] | None = None) -> dict[str, str]:
+    """Write the wrong calls and the best return, and their paired differences from `theirs`."""
+    row = {
         "Wrong calls": shown(ours["wrong_calls"]),
-        "Less the rival's": shown(ours["wrong_calls"].less(theirs["wrong_calls"]), digits=2),
         "Important results hidden": shown(ours["important_hidden"]),
         "Return": shown(ours["mean_return"], 1, 2),
-        "Return less the rival's": shown(ours["mean_return"].less(theirs["mean_return"]), 1, 2),
     }
+    if theirs:
+        row["Difference in wrong calls"] = shown(ours["wrong_calls"].less(theirs["wrong_calls"]), digits=2)
+        row["Difference in return"] = shown(ours["mean_return"].less(theirs["mean_return"]), 1, 2)
+    return row
+
+
+def groups(_: Path) -> list[dict[str, str]]:
+    """The errors by lab, sex and age among the run's own test patients, as the run stored them."""
+    table = pd.read_csv(RUN.paths.table("subgroups"))
+    table = table.query("predictor == 'forecaster' and policy == 'threshold' and by in ('lab', 'sex', 'age')")
+    shares = {"Wrong calls": "wrong_calls", "Important results hidden": "important_hidden"}
+    shares["90% intervals cover"] = "coverage"
+    rows = []
+    for group in table.to_dict("records"):
+        row = {"Group": group["group"], "Patients": f"{group['patients']:,}"}
+        row["Omitted"] = f"{100 * group['reduction']:.1f}"
+        for label, name in shares.items():
+            value, low, high = (100 * group[name + end] for end in ("", "_low", "_high"))
+            row[label] = f"{value:.1f} ({low:.1f} to {high:.1f})"
+        rows.append(row)
+    return rows
 
 
 def sources(data: Path) -> list[dict[str, str]]:
@@ -163,27 +182,24 @@ def local(data: Path) -> list[dict[str, str]]:
             members.append(fitted(forecaster, episodes.select(is_other), is_stopping, Fitting(fold)))
         theirs = measure(episodes, CrossFitted(members, dict(zip(ids, place % FOLDS, strict=True))))
         ours = measure(episodes, pretrained(episodes))
-        rows.append({"Source": f"`{name}`", "Forecaster": "trained there"} | against(theirs, theirs))
+        rows.append({"Source": f"`{name}`", "Forecaster": "trained there"} | against(theirs))
         rows.append({"Source": "", "Forecaster": "`pretrained`"} | against(ours, theirs))
     return rows
 
 
 def fine_tuning(data: Path) -> list[dict[str, str]]:
-    """Fine-tuning on some eICU patients, judged on the rest, as the mean of `REPEATS` random divisions."""
+    """Fine-tuning on some eICU patients, judged on the rest, against `pretrained` as it is."""
     episodes = unseen(data / "eicu-hourly")
     patient, ids = pd.factorize(episodes.stays["patient_id"])
     rows = []
     for count in (100, 1000):
-        before, after = [], []
         for seed in range(REPEATS):
             place = np.random.default_rng(seed).permutation(len(ids))[patient]
             judged, own = episodes.select(place >= count), episodes.select(place < count)
             options = load_predictor(WEIGHTS).options.model_dump(include=set(Forecaster.shape_options))
             forecaster = Forecaster(Forecaster.Options(**options), episodes.catalogue, Reward())
             tuned = fitted(forecaster, own, place[place < count] % 7 == 0, Fitting(seed, start_from=WEIGHTS))
-            before.append(measure(judged, pretrained(judged)))
-            after.append(measure(judged, tuned))
-        for seed, (ours, theirs) in enumerate(zip(after, before, strict=True)):
+            ours, theirs = measure(judged, tuned), measure(judged, pretrained(judged))
             rows.append({"Patients": f"{count:,}", "Division": str(seed + 1)} | against(ours, theirs))
     return rows
 
@@ -216,12 +232,12 @@ def inputs(data: Path) -> list[dict[str, str]]:
     rows = []
     for label, make in (("`pretrained`", pretrained), ("trained there", trained_there)):
         without, ours = measure(judged, make(judged, inputs=())), measure(judged, make(judged))
-        rows.append({"Forecaster": label, "Inputs": "labs alone"} | against(without, without))
+        rows.append({"Forecaster": label, "Inputs": "labs alone"} | against(without))
         rows.append({"Forecaster": "", "Inputs": "all"} | against(ours, without))
     return rows
 
 
-TABLES = {table.__name__: table for table in (sources, damaged, local, fine_tuning, paper, inputs)}
+TABLES = {table.__name__: table for table in (sources, groups, damaged, local, fine_tuning, paper, inputs)}
 
 
 def main() -> None:
