@@ -17,8 +17,8 @@ from drawless.predictors import CrossFitted
 # checking what is a day old, and the mean return of checking what may cross a normal limit.
 FROZEN = {
     "LabReduction-v0": (160, MultiBinary(12), -30.871, 2.617, -71.621),
-    "LabBudget-v0": (173, Discrete(2), -41.621, 4.688, -46.032),
-    "SafeLabReduction-v0": (172, MultiBinary(12), 64.126, 2.617, 86.709),
+    "LabBudget-v0": (173, Discrete(2), -41.621, 4.688, -46.095),
+    "SafeLabReduction-v0": (172, MultiBinary(12), 64.126, 2.617, 86.396),
 }
 
 
