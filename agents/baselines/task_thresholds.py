@@ -32,9 +32,8 @@ def expected_harm(observation: Observation, layout: Layout) -> np.ndarray:
 
 
 def p_important(observation: Observation) -> np.ndarray:
-    """Estimate the (stays, labs) chance of an important result, as that of its likeliest kind."""
-    p_new_critical = observation.p_critical * (1 - observation.last_critical)
-    return np.maximum.reduce([observation.p_change, observation.p_action, p_new_critical])
+    """Estimate the (stays, labs) chance of an important result, from above: its kinds overlap."""
+    return np.minimum(observation.p_change + observation.p_action + observation.p_critical, 1)
 
 
 class AllowanceOptions(Settings):
