@@ -9,12 +9,12 @@ import pandas as pd
 
 from ...agents import Policy
 from ...agents.thresholds import candidates
-from ...cohorts import Cohort, folds, in_split
+from ...cohorts import Cohort, in_split
 from ...envs import Replay
 from ..config import Config, Savings
 from .certificate import make_certificate
 from .counts import SettingCounts, play_settings, trace_decisions
-from .metrics import by_patient, pooled_metrics
+from .metrics import by_patient, patient_of, pooled_metrics
 from .risk import certify
 from .tuning import Judged, TunedSettings, frontier_targets, settings_around
 
@@ -118,8 +118,8 @@ def cross_validate(
     """
     episodes, policy = replay.episodes, fit(replay)
     fold_count = config.folds if policy.learns_from_results else max(config.folds, _LEAST_FOLDS_FOR_SETTINGS)
-    # A small cohort may leave a fold empty.
-    fold = np.unique(folds(episodes, fold_count, "all"), return_inverse=True)[1]
+    # Patients are dealt out in turn. The split's hash would not do, since whole bands of it may be left out.
+    fold = patient_of(episodes) % fold_count
     in_fold = fold == np.arange(fold.max() + 1)[:, None]
 
     def replay_of(stays: np.ndarray) -> Replay:

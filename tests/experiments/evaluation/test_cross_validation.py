@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from drawless.agents import Policy
-from drawless.cohorts import folds
+from drawless.cohorts import split
 from drawless.envs import Replay
 from drawless.experiments.config import Savings, load_config
 from drawless.experiments.evaluation.counts import COUNTS, trace_decisions
@@ -36,6 +36,11 @@ def validated(replay, fit, **config):
     return cross_validate(replay, fit, load_config(config), Savings().for_labs(replay.catalogue))
 
 
+def dealt(cohort):
+    """The fold of each patient, who has one stay."""
+    return (cohort.stays["patient_id"].rank().to_numpy(int) - 1) % 10
+
+
 def counted(judged, name, count):
     return judged.played.counts[:, judged.rows[name], COUNTS.index(count)]
 
@@ -52,7 +57,7 @@ def pairs(by_hand):
 
 def test_each_fold_is_judged_at_the_setting_that_is_best_for_the_others(pairs, no_change):
     cohort, gaps, important = pairs
-    fold, longest = folds(cohort, 10, "all"), np.arange(21)
+    fold, longest = dealt(cohort), np.arange(21)
     # Just between two steps of the whole cohort, so that folds disagree.
     target = (np.mean(gaps <= 5) + np.mean(gaps <= 6)) / 2 - 1e-4
     tuned, judged = validated(no_change(cohort), lambda replay: ByAge(replay.layout), target_reduction=target)
@@ -86,7 +91,7 @@ def test_the_folds_of_a_policy_that_learns_are_joined_in_the_order_of_all_stays(
 
 def test_all_patients_certify_the_setting_and_only_the_others_each_folds(pairs, no_change):
     cohort, gaps, important = pairs
-    limit, fold = 0.25, folds(cohort, 10, "all")
+    limit, fold = 0.2, dealt(cohort)
     risk = RISK | {"important_hidden": limit}
     tuned, judged = validated(no_change(cohort), lambda replay: ByAge(replay.layout), risk=risk)
 
@@ -122,8 +127,9 @@ def test_a_small_cohort_is_told_a_risk_that_it_can_certify_and_what_that_omits(p
 
 
 def test_a_policy_that_learns_is_fitted_without_each_fold_and_is_not_certified(pairs, no_change):
-    cohort = pairs[0].select(np.arange(70))
-    cohort.stays["age"] = 20.0 + np.arange(70)
+    # Of one part of the split, as where the predictor was fitted on the others.
+    cohort = split(pairs[0], "test").select(np.arange(60))
+    cohort.stays["age"] = 20.0 + np.arange(60)
 
     def fit(replay: Replay):
         policy = Memoriser(replay.layout)
@@ -131,7 +137,7 @@ def test_a_policy_that_learns_is_fitted_without_each_fold_and_is_not_certified(p
         return policy
 
     tuned, judged = validated(no_change(cohort), fit, target_reduction=0.9, folds=3)
-    assert (len(judged.policy.ages), tuned.certificate) == (70, None)
+    assert (len(judged.policy.ages), tuned.certificate) == (60, None)
     assert judged.played.settings.max() > 0
     assert not judged.played.counts[..., COUNTS.index("omitted_results")].any()
     assert not judged.trace("reduction")["omitted"].any()
