@@ -12,7 +12,7 @@ with sync_playwright() as playwright:
     browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
     page = browser.new_page(viewport={"width": WIDTH, "height": 900})
     page.goto(Path(sys.argv[1], "report.html").resolve().as_uri())
-    # The picture ends with the report's first finding, or with its contents if they are longer.
+    # The picture ends with the report's first reason, or with its contents if they are longer.
     bottom = max(
         page.locator(last).first.evaluate("element => element.getBoundingClientRect().bottom")
         for last in ("main li", "nav ol")

@@ -80,7 +80,10 @@ def _finding(means: pd.DataFrame, about: tuple[str, str] | None) -> str:
         )
     else:
         verdict = f"These patients cannot settle it: a loss of {_MARGIN:g} in AUROC is not ruled out."
-    sentences = [verdict, f"That is for {' with '.join(contest)}, when omitted results are carried forward."]
+    sentences = [
+        verdict,
+        f"That is for {' with '.join(contest)} at the target, with omitted results carried forward.",
+    ]
     for row in rows.to_dict("records"):
         change, low, high = (f"{row[f'auroc_change{end}']:+z.3f}" for end in ("", "_low", "_high"))
         sentence = f"The {row['model']}'s AUROC changes by {change} ({low} to {high})"

@@ -44,6 +44,7 @@ def draw_curve(
     checked: bool = False,
     table: str = "frontier",
     ticks: int = 6,
+    style: PlotStyle | None = None,
 ) -> None:
     """Draw a contest's metric against the reduction, as its setting varies.
 
@@ -58,10 +59,11 @@ def draw_curve(
         checked: Whether the x axis is the share checked, as in the paper, and not the share omitted.
         table: `frontier`, or `train_frontier`, which is drawn dashed.
         ticks: The most ticks on the x axis.
+        style: How to draw it, if not in the contest's own style.
     """
     reductions = np.linspace(0, reach, 61)
     x = 1 - reductions if checked else reductions
-    style = run.plot_styles[contest]
+    style = style or run.plot_styles[contest]
     if table != "frontier":
         style = style._replace(marker="", linestyle="--")
     drawn = [str(line.get_color()) for line in axes.lines if not str(line.get_label()).startswith("_")]

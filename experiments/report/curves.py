@@ -6,13 +6,13 @@ from itertools import cycle
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import EngFormatter, MaxNLocator
 
 from ...common.wording import listed
 from .charts import draw_curve, label_axis
 from .page import Chart, Section, Table
 from .run_tables import SHARES, Contest, RunTables, bounded
-from .style import GREY, MARKERS, legend_below, subplots
+from .style import BLUE, GREY, MARKERS, ORANGE, legend_below, subplots
 
 _MAIN_METRICS = ("wrong_calls", "important_hidden")
 _METRICS = {
@@ -122,28 +122,27 @@ def learning(run: RunTables) -> Section | None:
         return None
     figure, plots = subplots(len(fitted) + len(agents), columns=2, height=2.7)
     for axes, contest in zip(plots, [*fitted, *agents], strict=True):
-        colour = run.plot_styles[contest].color
         if axes in plots[: len(fitted)]:
-            for tag, dashes in (("train/loss", "--"), ("held_out/loss", "-")):
+            for tag, patients in (("train/loss", "training"), ("held_out/loss", "validation")):
                 # The untrained network's loss would flatten all the rest.
                 if (log := logs.get((contest.predictor, "", tag))) is not None:
-                    _by_seed(axes, log.loc[log["step"] > 0], colour, dashes)
+                    _by_seed(axes, log.loc[log["step"] > 0], patients)
             title, x, y = contest.predictor, "Epoch", "Loss"
         else:
-            _by_seed(axes, logs[*contest, "held_out/return"], colour, "-")
-            title, x, y = run.label(contest), "Steps", "Return per stay"
+            _by_seed(axes, logs[*contest, "held_out/return"], "validation")
+            title, x, y = run.label(contest), "Draws trained on", "Return per stay"
         axes.set_title(title, fontsize=10)
         axes.set_xlabel(x, fontsize=9)
         axes.set_ylabel(y, fontsize=9)
         axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
-    caption = (
-        "One line a seed. Solid lines are on validation patients, and dashed ones on training patients. "
-        "The best point on the validation patients is the one that is kept."
-    )
+        axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+    legend_below(figure)
+    caption = "One line a seed. The best point on the validation patients is the one that is kept."
     return Section("Learning curves", [Chart("learning", figure, caption)])
 
 
-def _by_seed(axes: Axes, log: pd.DataFrame, colour: str, dashes: str) -> None:
+def _by_seed(axes: Axes, log: pd.DataFrame, patients: str) -> None:
+    colour, dashes = (BLUE, "-") if patients == "validation" else (ORANGE, "--")
     for _, line in log.groupby("seed"):
-        marker = "." if len(line) < 15 else ""
-        axes.plot(line["step"], line["value"], color=colour, linestyle=dashes, marker=marker, linewidth=1.2)
+        style = {"color": colour, "linestyle": dashes, "marker": "." if len(line) < 15 else ""}
+        axes.plot(line["step"], line["value"], label=f"{patients} patients", linewidth=1.2, **style)

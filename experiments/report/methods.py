@@ -69,7 +69,7 @@ MEASURES = {
     "billed together. Each is avoided only if all its labs are omitted, and a needle only if no other blood "
     "test is left.",
 }
-_INPUTS = {"time": "time gaps", "demographics": "sex and race"}
+_INPUTS = {"time": ["time gaps"], "demographics": ["sex", "race"]}
 _VARIANTS = {
     ("necessity", "wrong"): "the chance of a wrong call as its necessity score",
     ("coming_draw", False): "no knowledge of the coming draw's time and orders",
@@ -148,7 +148,8 @@ def _predictor(run: RunTables, name: str) -> str:
 def _option(key: str, value: Any) -> str:
     """Write what follows "with" for one option of a predictor."""
     if key == "inputs":
-        return f"{listed(['labs', *(_INPUTS.get(each, each) for each in value)])} as input"
+        others = [name for each in value for name in _INPUTS.get(each, [each])]
+        return f"{listed(['labs', *others])} as input" if others else "only labs as input"
     if key == "corruption":
         return f"{percent(value)} corruption (results hidden from it in training)"
     return _VARIANTS.get((key, value)) or f"{key.replace('_', ' ')} {value}"

@@ -13,7 +13,7 @@ from .claims import ADDED_BACK, FLIPPED, GREEDY, LABS_ONLY, RANDOM, Judgement, b
 from .formatting import estimate, formatted, percent
 from .page import Block, Caution, Chart, Section, Table
 from .pairing import at_reduction, common_reduction
-from .plot_styles import PlotStyle
+from .plot_styles import PlotStyle, plot_styles
 from .run_tables import PAPER, Contest, RunTables, bounded
 from .style import BLACK, GREY, legend_below, subplots
 
@@ -174,10 +174,13 @@ def _paper_figure(
     if not drawable:
         return []
     chart, plots = subplots(len(drawable), height=3.2)
+    # The run has too many variants for their own colours to be far apart within each figure.
+    styles = plot_styles(contest for labels, _ in drawable for contest in labels)
     for axes, (labels, metric) in zip(plots, drawable, strict=True):
         for contest, label in labels.items():
             band = len(labels) <= 3 or contest == PAPER
-            draw_curve(axes, run, contest, metric, reach, label=label, band=band, checked=True)
+            style = styles[contest]
+            draw_curve(axes, run, contest, metric, reach, label=label, band=band, checked=True, style=style)
         if PAPER in labels:
             _mark_published(axes, metric)
     legend_below(chart)
@@ -216,9 +219,13 @@ def _baselines(run: RunTables) -> list[Block]:
 
 
 def _perturbations(run: RunTables) -> list[Block]:
-    random = {PAPER: "recommended", RANDOM: "random"}
-    perturbed = {PAPER: "recommended", FLIPPED: "decisions flipped", ADDED_BACK: "checks added back"}
-    caption = "The recommended policy against random omission, and against its two perturbations."
+    random = {PAPER: "the best model (lstm)", RANDOM: "random"}
+    perturbed = {
+        PAPER: "the best model (lstm)",
+        FLIPPED: "decisions flipped",
+        ADDED_BACK: "checks added back",
+    }
+    caption = "The best model against random omission, and against its two perturbations."
     return _paper_figure(run, "7", [(random, "accuracy"), (perturbed, "accuracy")], caption)
 
 

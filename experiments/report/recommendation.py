@@ -92,7 +92,10 @@ def reasons(run: RunTables) -> list[str]:
     )
     if seeds:
         setting += f" They are those of seed {run.config.seed}.{seeds}"
-    return [f"Why this policy: {policy}", f"Why this setting: {setting}"]
+    points = [f"Why this policy: {policy}", f"Why this setting: {setting}"]
+    if not run.provenance.evaluates:
+        points.append(f"{run.patients.capitalize()} then tested it. {_limits_here(statements[0])}")
+    return points
 
 
 def _outcome(run: RunTables) -> str:
@@ -123,7 +126,7 @@ def _certified_row(run: RunTables) -> Row:
 
 
 def _limits_here(statement: RiskStatement | None) -> str:
-    """Say whether the source run's limits held among the patients of an evaluation."""
+    """Say whether the stated limits held among the patients that the run is judged on."""
     if not statement or statement.certificate.certified_reduction is None:
         return "The run states no limits that could be tested here."
     limits, rates = statement.risk.limits, statement.test_rates

@@ -26,8 +26,8 @@ def savings(run: RunTables) -> Section | None:
     row = details.to_dict("records")[contests_of(details).index(run.headline)]
     shares = run.standing(run.headline)
     figures = (
-        f"For 1,000 stays, {run.headline} omits {row['tests_saved']:,} tests. That saves "
-        f"{row['money_saved']:,} {currency}, or {estimate(shares, 'cost_avoided')} of the price of the "
+        f"For 1,000 stays, {run.headline}, tuned to the target, omits {row['tests_saved']:,} tests. That "
+        f"saves {row['money_saved']:,} {currency}, or {estimate(shares, 'cost_avoided')} of the price of the "
         f"panels ordered after a stay's first draw, and {row['millilitres_saved']:,} mL of blood. It omits "
         f"every lab of {row['draws_saved']:,} draws and spares {row['needles_saved']:,} needles, or "
         f"{estimate(shares, 'needles_avoided')} of those later draws."

@@ -28,6 +28,7 @@ def test_the_answer_recommends_one_policy_and_setting_and_says_why(made_run):
         "omitted results wrongly, and hid 3.0% (2.8% to 3.2%) of the important results"
     )
     assert "kept 900 past patients to at most 3% wrong calls and 10% new criticals hidden" in text
+    assert "500 test patients then tested it. The stated limits held: the average patient had 2.0%" in text
 
 
 @pytest.mark.parametrize(
