@@ -184,7 +184,9 @@ def _whole_stays(run: str | Path | None, data: Source, stored_labs: Catalogue) -
     elif data is None:
         cohort = _synthetic()
     else:
-        settings = as_settings(data).for_labs(labs, own.add_labs) if may_stand_in else data
+        settings = as_settings(data)
+        if may_stand_in:
+            settings = settings.for_labs(labs, own.add_labs)
         cohort = load_as_stored(settings) if stored else load_for_model(settings, labs)
     if may_stand_in:
         cohort = with_stand_ins(cohort, labs)

@@ -79,8 +79,13 @@ class _Chooser:
         chosen = self._patients(stays)
         return self._by_patient[chosen & self._chooses_start], self._by_patient[chosen & ~self._chooses_start]
 
-    def choose(self, stays: np.ndarray) -> dict[str, int]:
-        """Find the position in `grid` of each setting that the patients of a (stays,) mask choose."""
+    def choose(self, stays: np.ndarray, stored_risk: int | None = None) -> dict[str, int]:
+        """Find the position in `grid` of each setting that some patients choose.
+
+        Args:
+            stays: (stays,) whether each stay is of those patients.
+            stored_risk: Where they choose for a fold, the position of the risk's setting that all chose.
+        """
         config, curve = self._config, pooled_metrics(self.counts[stays])
 
         def nearest(target: float) -> int:
@@ -92,7 +97,15 @@ class _Chooser:
         }
         if self._can_hold_risk:
             held = certify(*self.calibrating(stays), config.risk)
-            positions["risk"] = 0 if held is None else int(self._tested[held])
+            if stored_risk == 0 or (held is None and stored_risk is None):
+                positions["risk"] = 0
+            elif held is None:
+                # They are only too few. Checking everything would hide what the stored setting misses.
+                positions["risk"] = nearest(
+                    pooled_metrics(self.counts[:, stored_risk])[config.target_metric].item()
+                )
+            else:
+                positions["risk"] = int(self._tested[held])
         positions |= {"0": 0} | {f"{target:g}": nearest(target) for target in self._frontier}
         if len(self.grid) > 1:
             positions["1"] = len(self.grid) - 1
@@ -131,7 +144,8 @@ def cross_validate(
     chooser = _Chooser(episodes, parts, candidates(replay, policy), config, savings)
 
     everybody = np.ones(len(episodes), bool)
-    chosen, by_others = chooser.choose(everybody), [chooser.choose(~stays) for stays in in_fold]
+    chosen = chooser.choose(everybody)
+    by_others = [chooser.choose(~stays, chosen.get("risk")) for stays in in_fold]
     certificate = None
     if "risk" in chosen and not policy.learns_from_results:
         _, certificate = make_certificate(*chooser.calibrating(everybody), config.risk, 0, episodes.patients)

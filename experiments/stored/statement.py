@@ -92,7 +92,7 @@ class RiskStatement:
         who = "the patients evaluated here" if self.evaluation else "the test patients"
         setting = "the setting that had passed" if self.withheld else "its setting"
         if self.cross_validated:
-            who, setting = "the patients", "settings that were certified without them"
+            who, setting = "the patients", "settings that the other patients chose"
         rates, sentences = self.test_rates, []
         exceeded = self.check.contradicted.split()
         over = [name for name, rate in rates.items() if rate > self.risk.limits[name]]

@@ -126,6 +126,16 @@ def test_a_small_cohort_is_told_a_risk_that_it_can_certify_and_what_that_omits(p
     assert not certificate(refused.tightest_important_hidden - 0.01).certified
 
 
+def test_a_risk_that_all_patients_only_just_certify_shows_what_its_setting_omits(by_hand, no_change):
+    # With none of 29 hidden, a limit of 10% passes. With none of 28 it does not.
+    steady, rising = [(0, 4.0), (2, 4.1)], [(0, 4.0), (12, 5.8)]
+    replay = no_change(by_hand(("K",), *[steady] * 31, *[rising] * 29))
+    tuned, judged = validated(replay, lambda _: ByAge(replay.layout), risk=RISK | {"important_hidden": 0.1})
+    assert tuned.certificate.certified_reduction == pytest.approx(31 / 60)
+    assert counted(judged, "risk", "omitted_results").tolist() == [1] * 31 + [0] * 29
+    assert judged.trace("risk")["omitted"].sum() == 31
+
+
 def test_a_policy_that_learns_is_fitted_without_each_fold_and_is_not_certified(pairs, no_change):
     # Of one part of the split, as where the predictor was fitted on the others.
     cohort = split(pairs[0], "test").select(np.arange(60))
