@@ -62,6 +62,8 @@ def assemble(format: str, source: SourceData, settings: DataSettings, outcomes: 
     columns = {measures.names.index(name): name for name in catalogue.names}
     draws = draws_from_batches(labs, columns, len(stays), catalogue)
 
+    if times_of_day and source.clock == "local":
+        _move_dates_to_their_end(others, measures.needs_blood)
     origin = draws.origin
     present = {int(index) for batch in others for index in np.flatnonzero(np.bincount(batch.measure))}
     present = sorted(present.difference(misfits.values()))
@@ -93,6 +95,22 @@ def assemble(format: str, source: SourceData, settings: DataSettings, outcomes: 
     order = cohort.stays.dropna(subset="origin")
     order = order.sort_values(["patient_id", "origin", "stay_id"]).index.to_numpy()
     return with_measured_labs(cohort.select(order), catalogue)
+
+
+def _move_dates_to_their_end(batches: list[ResultBatch], needs_blood: np.ndarray) -> None:
+    """Move results that have only a date, in place, to the end of their day, when they are surely known.
+
+    Such a result lies at midnight. A vital sign often really does, so it counts only if most of its kind do.
+    """
+    at_midnight = [np.flatnonzero(batch.seconds.astype(np.int64) % DAY == 0) for batch in batches]
+    results, dated = np.zeros((2, len(needs_blood)), int)
+    for batch, rows in zip(batches, at_midnight, strict=True):
+        results += np.bincount(batch.measure, minlength=len(results))
+        dated += np.bincount(batch.measure[rows], minlength=len(results))
+    has_dates = needs_blood | (2 * dated > results)
+    for batch, rows in zip(batches, at_midnight, strict=True):
+        if not batch.span:
+            batch.seconds[rows[has_dates[batch.measure[rows]]]] += DAY
 
 
 def with_measured_labs(cohort: Cohort, catalogue: Catalogue) -> Cohort:

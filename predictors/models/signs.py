@@ -10,6 +10,8 @@ import numpy as np
 
 from ...cohorts import Cohort, TimeSeries
 from ...cohorts.labs import KNOWN_LABS, MEASURES
+from ...cohorts.measures import BLOOD_GAS
+from ...cohorts.panels import USUAL_PANELS, panel_key
 
 Input = Literal["vitals", "other_labs", "clock"]
 
@@ -84,8 +86,8 @@ def signs_before_draws(episodes: Cohort, inputs: Collection[Input]) -> np.ndarra
         by_measure[:, : len(VITALS)] = _summary(episodes.vitals, VITALS, draws)
     if "other_labs" in inputs:
         by_measure[:, len(VITALS) :] = _summary(_ordered_apart(episodes), OTHER_LABS, draws)
-    if "clock" in inputs and "clock" in episodes.stays:
-        angle = (episodes.stays["clock"].to_numpy(float)[draws.stay] + draws.hours) * (2 * np.pi / 24)
+    if "clock" in inputs:
+        angle = _time_of_day(episodes, draws) * (2 * np.pi / 24)
         features[:, -CLOCK_FEATURES:] = np.nan_to_num(np.stack([np.sin(angle), np.cos(angle)], axis=-1))
     return features
 
@@ -108,19 +110,32 @@ def _ordered_apart(episodes: Cohort) -> TimeSeries:
     decided, draws = episodes.catalogue.names, episodes.draws
     names = tuple(name for name in OTHER_LABS if name in episodes.other_labs.names and name not in decided)
     series = episodes.other_labs.with_columns(names)
-    decided_panels = {_usual_panel(lab.name) or lab.panel for lab in episodes.catalogue}
+    decided_panels = {_usual_panel(name) for name in decided} - {None}
+    for key in map(panel_key, episodes.catalogue.panels):
+        decided_panels |= {key, *(USUAL_PANELS[key].parts if key in USUAL_PANELS else ())}
     comes_with_decided = np.array([_usual_panel(name) in decided_panels for name in names], bool)
     # An hourly mean covers the hour before its stamp.
     first, last = series.hours - 1 - _SAME_BLOOD_HOURS, series.hours + _SAME_BLOOD_HOURS
     is_near_a_draw = draws.rows_until(series.stay, last) > draws.rows_until(series.stay, first)
-    series.values[np.ix_(is_near_a_draw, comes_with_decided)] = np.nan
+    # A result that has only a date is stamped at the end of its day, and may be of any draw in it.
+    is_midnight = _time_of_day(episodes, series) < 1
+    series.values[np.ix_(is_near_a_draw | is_midnight, comes_with_decided)] = np.nan
     return series
 
 
+def _time_of_day(episodes: Cohort, series: TimeSeries) -> np.ndarray:
+    """Give the (rows,) hour of the day, or NaN where the source does not say."""
+    clock = episodes.stays.reindex(columns=["clock"])["clock"].to_numpy(float)
+    return (clock[series.stay] + series.hours + _INSTANT) % 24
+
+
 def _usual_panel(name: str) -> str | None:
+    """Name the order that reports a measure unless a hospital says otherwise."""
     if name in KNOWN_LABS.names:
         return KNOWN_LABS[name].panel
-    return MEASURES[name].comes_with if name in MEASURES.names else None
+    if name not in MEASURES.names:
+        return None
+    return BLOOD_GAS if MEASURES[name].tube == BLOOD_GAS else MEASURES[name].comes_with
 
 
 def _summary(series: TimeSeries, scales: dict[str, Scale], draws: TimeSeries) -> np.ndarray:

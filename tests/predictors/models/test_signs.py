@@ -3,9 +3,10 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 
-from drawless.cohorts import DataSettings, TimeSeries
+from drawless.cohorts import DataSettings, TimeSeries, load_cohort
 from drawless.predictors.models import signs
 
 ALL = ("vitals", "other_labs", "clock")
@@ -76,3 +77,31 @@ def test_a_stays_features_do_not_depend_on_other_stays(episodes):
     for position in (0, 17, len(episodes) - 1):
         alone = signs.signs_before_draws(episodes.select(np.array([position])), ALL)
         np.testing.assert_allclose(alone, together[episodes.draws.stay == position], atol=1e-5)
+
+
+def exported(*more, **settings):
+    """One stay of three morning draws, read from an export that also has `more` rows."""
+    rows = [(f"2024-03-0{day} 06:10", lab, value) for day in "123" for lab, value in (("Na", 140), ("K", 4))]
+    table = pd.DataFrame([*rows, *more], columns=["time", "lab", "value"]).assign(patient_id="a")
+    return load_cohort(DataSettings(path=table, **settings)).episodes()
+
+
+@pytest.mark.parametrize(("name", "value"), [("Lactate", 3), ("heart_rate", 120)])
+def test_a_result_with_only_a_date_is_known_from_the_next_day(name, value):
+    _, recency, _ = features_of(name, exported(("2024-03-02", name, value)))
+    assert (recency > 0).tolist() == [False, False, True]
+
+
+def test_glucose_with_only_a_date_may_be_the_panels_and_is_never_read():
+    assert not features_of("Glucose", exported(("2024-03-02", "Glucose", 300))).any()
+
+
+def test_what_a_hospitals_own_panel_reports_is_no_input():
+    albumin, excess = ("2024-03-02 06:10", "Albumin", 2), ("2024-03-02 06:10", "BaseExcess", -9)
+    assert features_of("Albumin", exported(albumin)).any()
+    assert not features_of("Albumin", exported(albumin, panels={"CMP": {"price": 10}})).any()
+    gas = ("2024-03-02 06:10", "pH", 7.2)
+    assert features_of("BaseExcess", exported(excess, gas)).any()
+    assert not features_of(
+        "BaseExcess", exported(excess, gas, add_labs={"pH": {"normal": [7.35, 7.45]}})
+    ).any()
