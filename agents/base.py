@@ -53,6 +53,7 @@ class Policy:
         sees_truth: Whether evaluation gives it `Observation.true_gain`, which makes it a ceiling and no
             competitor.
         sees_other_tests: Whether evaluation gives it `Observation.other_tubes`.
+        reads_forecast: Whether it relies on the predictor, and so must check a lab that was never learned.
         decides_panels: Whether it checks or omits whole panels, even where an action is by lab.
         learns_by_playing: Whether `fit` needs `PolicyTrainingData.cross_fitted`, for which a run fits more
             predictors.
@@ -65,6 +66,7 @@ class Policy:
     action_modes: ClassVar[tuple[str, ...]] = ("labs", "panels")
     sees_truth = False
     sees_other_tests = False
+    reads_forecast = True
     decides_panels = False
     learns_by_playing = False
     monotone = True

@@ -22,6 +22,7 @@ class Guarded(Policy):
         self.inner, self.guards, self.setting = inner, guards or Guards(), inner.setting
         self.sees_truth, self.monotone = inner.sees_truth, inner.monotone
         self.sees_other_tests, self.decides_panels = inner.sees_other_tests, inner.decides_panels
+        self.reads_forecast = inner.reads_forecast
         super().__init__(inner.layout, seed=inner.seed)
 
     @property

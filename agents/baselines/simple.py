@@ -36,6 +36,7 @@ class Random(Policy):
     setting and in any batch.
     """
 
+    reads_forecast = False
     setting = 0.2
 
     @cached_property
@@ -57,6 +58,7 @@ class Random(Policy):
 class TwoNormals(Policy):
     """Omits a lab after two normal results in a row, until the later one is `setting` hours old."""
 
+    reads_forecast = False
     setting = 48.0
 
     def memory(self, stays: int) -> Memory:

@@ -91,6 +91,8 @@ class RetestInterval(SteppedRules):
     Fitting chooses each panel's interval, for every share of the panels that may be skipped.
     """
 
+    reads_forecast = False
+
     def fit(self, training_data: PolicyTrainingData, fitting: Fitting) -> None:
         """Search for the intervals that hide fewest important results of the training patients."""
         same_interval = SameInterval(Layout(self.layout.catalogue, Rules(actions="panels")))
@@ -102,6 +104,8 @@ class RulesOptions(Settings):
 
     skip: dict[str, Rule] | None = None
     """A user's own rule for each panel that may be skipped. Without this key, rules are searched for."""
+    searched_on: str | None = None
+    """The fingerprint of the data that `skip` was found on. That data cannot show the rules to be safe."""
     max_labs: int = Field(default=3, ge=0)
     """The most labs that a searched rule names."""
 
@@ -118,7 +122,7 @@ class OrderRules(SteppedRules):
     def __init__(self, layout: Layout, options: Any = None, seed: int = 0) -> None:
         super().__init__(layout, options, seed)
         if not self.learns_from_results:
-            self.monotone = False
+            self.monotone = self.reads_forecast = False
             rules = written_rules(self.options.skip, layout.catalogue)
             self.follow({panel: [Step(-np.inf, rule)] for panel, rule in rules.items()})
 
