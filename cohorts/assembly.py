@@ -63,7 +63,7 @@ def assemble(format: str, source: SourceData, settings: DataSettings, outcomes: 
     draws = draws_from_batches(labs, columns, len(stays), catalogue)
 
     if times_of_day and source.clock == "local":
-        _move_dates_to_their_end(others, measures.needs_blood)
+        others = _with_dates_at_their_end(others, measures.needs_blood)
     origin = draws.origin
     present = {int(index) for batch in others for index in np.flatnonzero(np.bincount(batch.measure))}
     present = sorted(present.difference(misfits.values()))
@@ -97,8 +97,8 @@ def assemble(format: str, source: SourceData, settings: DataSettings, outcomes: 
     return with_measured_labs(cohort.select(order), catalogue)
 
 
-def _move_dates_to_their_end(batches: list[ResultBatch], needs_blood: np.ndarray) -> None:
-    """Move results that have only a date, in place, to the end of their day, when they are surely known.
+def _with_dates_at_their_end(batches: list[ResultBatch], needs_blood: np.ndarray) -> list[ResultBatch]:
+    """Move results that have only a date to the end of their day, when they are surely known.
 
     Such a result lies at midnight. A vital sign often really does, so it counts only if most of its kind do.
     """
@@ -108,9 +108,14 @@ def _move_dates_to_their_end(batches: list[ResultBatch], needs_blood: np.ndarray
         results += np.bincount(batch.measure, minlength=len(results))
         dated += np.bincount(batch.measure[rows], minlength=len(results))
     has_dates = needs_blood | (2 * dated > results)
+    moved = []
     for batch, rows in zip(batches, at_midnight, strict=True):
-        if not batch.span:
-            batch.seconds[rows[has_dates[batch.measure[rows]]]] += DAY
+        late, seconds = rows[has_dates[batch.measure[rows]]], batch.seconds
+        if len(late) and not batch.span:
+            seconds = seconds.copy()
+            seconds[late] += DAY
+        moved.append(batch._replace(seconds=seconds))
+    return moved
 
 
 def with_measured_labs(cohort: Cohort, catalogue: Catalogue) -> Cohort:
