@@ -27,7 +27,7 @@ def unseen_by(stays: Cohort, known: FittedPatients, fold_count: int, is_own: boo
     patient_ids = stays.stays["patient_id"]
 
     def recognised(digests: np.ndarray) -> np.ndarray:
-        return patient_ids.isin(patient_ids[recognise(stays, digests).matched]).to_numpy()
+        return patient_ids.isin(patient_ids.to_numpy()[recognise(stays, digests).matched].tolist()).to_numpy()
 
     for number in (*range(fold_count), EVERY_FOLD):
         is_other = (fold != NO_FOLD) & (fold != number)

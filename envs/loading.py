@@ -6,6 +6,7 @@ from inspect import signature
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 import yaml
 
@@ -43,7 +44,7 @@ def saved_config(run: str | Path) -> dict[str, Any]:
     with reading(path):
         # Format 1 was written as YAML 1.1. Later formats mean the same in 1.1 and 1.2.
         config = yaml.safe_load(path.read_text("utf-8"))
-        require_format(config["provenance"]["format"], run)
+        require_format(config["provenance"]["format"], Path(run))
         return config
 
 
@@ -149,7 +150,9 @@ def open_replay(
     episodes, model = part_of(stays.episodes(), split), load(folder)
     if run is not None and cross_fitted:
         fold = _fold_of_each_patient(run, stays, is_own=data is None)
-        episodes = episodes.select(episodes.stays["patient_id"].map(fold).to_numpy() != EVERY_FOLD)
+        episodes = episodes.select(
+            np.array([fold[each] != EVERY_FOLD for each in episodes.stays["patient_id"]], bool)
+        )
         needed = sorted({fold[patient] for patient in episodes.stays["patient_id"]})
         if set(needed) - {NO_FOLD}:
             members = [
