@@ -43,10 +43,9 @@ class PolicyJob(Job):
         """Make the policy, fit it on the patients of `PolicyTrainingData`, and give it its guards."""
         config, kind = run.config, run.config.policy_kind(self.policy)
         guards = config.guards if self.policy in config.predictors[self.predictor].guarded else None
-        with_guards = partial(
-            guarded, guards=guards_with_unlearned(guards, run.unlearned_labs, stopping.predictor)
-        )
         policy = kind(stopping.layout, config.policies[self.policy].options(kind.Options), self.seed)
+        guards = guards_with_unlearned(guards, run.unlearned_labs, stopping.predictor, policy)
+        with_guards = partial(guarded, guards=guards)
         capped = train.capped(config.max_draws)
         policy.fit(PolicyTrainingData(capped, stopping, cross_fitted, with_guards, run.savings), fitting)
         return with_guards(policy)

@@ -41,15 +41,15 @@ def left_out_file(left_out: np.ndarray) -> bytes:
 
 
 def guards_with_unlearned(
-    guards: Guards | None, unlearned: Iterable[str], predictor: Predictor
+    guards: Guards | None, unlearned: Iterable[str], predictor: Predictor, policy: Policy
 ) -> Guards | None:
-    """Make a policy, guarded or not, always check the `unlearned` labs and those that its predictor lacks."""
-    unlearned = (*unlearned, *predictor.unknown_labs) if isinstance(predictor, OnOtherLabs) else (*unlearned,)
+    """Make a policy that reads the forecast check `unlearned` labs, and those that its predictor lacks."""
+    labs = [*unlearned, *predictor.unknown_labs] if isinstance(predictor, OnOtherLabs) else [*unlearned]
+    if not (labs and policy.reads_forecast):
+        return guards
     if not guards:
-        return Guards.only(dict.fromkeys(unlearned)) if unlearned else None
-    return guards.model_copy(
-        update={"always_check": tuple(dict.fromkeys([*guards.always_check, *unlearned]))}
-    )
+        return Guards.only(dict.fromkeys(labs))
+    return guards.model_copy(update={"always_check": tuple(dict.fromkeys([*guards.always_check, *labs]))})
 
 
 class OpenModel(NamedTuple):
@@ -59,7 +59,8 @@ class OpenModel(NamedTuple):
         predictor: The predictor, whose `catalogue` has the labs.
         policy: The policy at a tuned setting. It is `Guarded` if it has guards or a lab is unlearned.
         rules: The rules that the two were tuned under.
-        unlearned_labs: The labs that the run never saw in real data, which the policy always checks.
+        unlearned_labs: The labs that the run never saw in real data, which the policy always checks if it
+            reads the forecast.
         savings: The prices and tubes of the labs' panels.
     """
 
@@ -229,7 +230,7 @@ class RunFolder:
         if self.provenance.portable:
             opened.use_savings(savings)
         inner, guards = (opened.inner, opened.guards) if isinstance(opened, Guarded) else (opened, None)
-        opened = guarded(inner, guards_with_unlearned(guards, unlearned, model))
+        opened = guarded(inner, guards_with_unlearned(guards, unlearned, model, inner))
         return OpenModel(model, opened, rules, unlearned, savings)
 
     def replay(self, seed: int, name: str, part: Split) -> Replay:

@@ -98,15 +98,16 @@ def test_folds_certify_only_a_threshold_whose_models_have_seen_nobody_else():
     assert fold_fits("forecaster", "greedy-last") == fold_fits("lstm", "threshold") == 0
 
 
-def test_even_an_unguarded_policy_checks_a_lab_that_was_never_seen_in_real_data(small_run, tmp_path):
+@pytest.mark.parametrize(("policy", "checked"), [("threshold", ["Na"]), ("random", [])])
+def test_an_unlearned_lab_is_checked_by_whatever_reads_its_forecast(small_run, tmp_path, policy, checked):
     folder = RunFolder(small_run)
     folder.unlearned_labs = ("Na",)
-    TunePolicyJob(0, "forecaster", "random").work(folder, tmp_path, Fitting())
-    replay = folder.replay(0, "forecaster", "test")
+    TunePolicyJob(0, "lstm", policy).work(folder, tmp_path, Fitting())
+    replay = folder.replay(0, "lstm", "test")
     omitted = (
-        trace_decisions(replay, load_policy(tmp_path, replay.layout), 1.0).groupby("lab")["omitted"].mean()
+        trace_decisions(replay, load_policy(tmp_path, replay.layout), 2.0).groupby("lab")["omitted"].mean()
     )
-    assert omitted.tolist() == [float(name != "Na") for name in replay.catalogue.names]
+    assert omitted.tolist() == [float(name not in checked) for name in replay.catalogue.names]
 
 
 def test_a_promise_that_the_test_patients_contradict_is_withdrawn_everywhere(certified, export, tmp_path):
