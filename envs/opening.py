@@ -22,6 +22,9 @@ TASKS: dict[str, dict[str, Any]] = {
 }
 """Each task's id, and where it differs from `Task()`."""
 
+_TASK_KEYS = {"pays", "actions", "allowance", "unit", "refill", "cost_limit"}
+"""What belongs to one task, and so does not carry over from its replay to another task."""
+
 HARMS = {"action_limit": 5.0, "sharp_change": 5.0, "critical": 25.0}
 """The weights of harm in the budget task and the safe one, whatever their run's reward."""
 _HARM_ONLY = Reward.model_validate(dict.fromkeys(PENALTIES, 0.0) | HARMS)
@@ -32,7 +35,9 @@ def open_task(task: str = LAB_REDUCTION, replay: Replay | None = None, **argumen
 
     Args:
         task: An environment's id, such as "LabBudget-v0".
-        replay: A replay that is already open, whose stays and predictor are then used.
+        replay: A replay that is already open, whose stays and predictor are then used. "LabReduction-v0"
+            leaves its task as it is, even if that is one of the other two. Those replace another task's
+            reward, actions, allowance and cost limit, and keep its other options, such as `delay`.
         **arguments: The environment's arguments. Those of `Task` go with a ready replay too.
 
     Raises:
@@ -60,7 +65,8 @@ def open_task(task: str = LAB_REDUCTION, replay: Replay | None = None, **argumen
     if source:
         raise DrawlessError(f"a replay is already complete, so it takes no {', '.join(source)}")
     if defaults and defaults["pays"] != replay.task.pays:
-        return replay.with_task(validated(Task, replay.task.model_dump() | defaults | options), _HARM_ONLY)
+        kept = replay.task.model_dump(exclude=_TASK_KEYS)
+        return replay.with_task(validated(Task, kept | defaults | options), _HARM_ONLY)
     return replay.with_task(validated(Task, replay.task.model_dump() | options)) if options else replay
 
 

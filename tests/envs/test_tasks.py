@@ -278,3 +278,11 @@ def test_an_observation_of_any_size_is_read_alone_or_in_a_batch(labs):
 def test_a_wrong_option_is_named(arguments, cause, worked):
     with pytest.raises(DrawlessError, match=cause):
         open_task(**{"task": BUDGET, "replay": worked} | arguments)
+
+
+def test_one_tasks_limits_do_not_follow_its_replay_into_another(worked):
+    budget = open_task(BUDGET, worked, unit="panels", allowance=6, refill=1, delay=12)
+    safe = open_task(SAFE, worked, delay=12)
+    assert open_task(SAFE, budget).task == safe.task
+    assert open_task(BUDGET, safe).task == open_task(BUDGET, worked, delay=12).task
+    assert open_task("LabReduction-v0", budget).task == budget.task
