@@ -1,5 +1,6 @@
 """A CSV file cut into chunks of whole rows, which are parsed on several threads."""
 
+import re
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -16,6 +17,7 @@ from .files import File
 _BLOCK_BYTES, _SLICE_BYTES, _THREADS = 4 << 20, 1 << 18, 4
 # An open quote would swallow the rows after it in silence. It swallows this line too, which shows.
 _END = b"\n\x1a\n"
+_REST_OF_LINE = re.compile(rb"[^\r\n]*")
 
 
 def parse_chunk(
@@ -43,7 +45,47 @@ def parse_chunk(
         return block[:-1], len(notes)
     if not notes or notes.pop().text != _END.decode().strip():
         raise OSError("a quote is never closed")
+    # Only where there are more lines than rows can a cell hold several. The mark at the end is a misfit.
+    if b'"' in chunk and _count_lines(chunk) > len(block) + len(misfits) - 1:
+        _require_no_quoted_rows(file, chunk, delimiter.encode(), width)
     return block, len(notes)
+
+
+def _count_lines(chunk: bytes) -> int:
+    """Count a chunk's lines without its `_END`, whichever line break the file has."""
+    # The last byte ends a line, whether it is a line break or not.
+    body = np.frombuffer(chunk, np.uint8)[: -len(_END) - 1]
+    has_line_feeds = chunk.find(b"\n", 0, len(body)) >= 0
+    line_break = ord("\n") if has_line_feeds else ord("\r")
+    return int(np.count_nonzero(body == line_break)) + 1
+
+
+def _require_no_quoted_rows(file: File, chunk: bytes, delimiter: bytes, width: int) -> None:
+    """Refuse a quoted cell that holds rows of the table, as the one between two ditto marks does."""
+    for start, end in _cells_of_several_lines(chunk, delimiter):
+        # In a comment, a blank follows a comma.
+        separators = chunk.count(delimiter, start, end) - chunk.count(delimiter + b" ", start, end)
+        if separators < width // 2:
+            continue
+        line_start = _last_line_break(chunk, 0, start) + 1
+        line_end = next(_REST_OF_LINE.finditer(chunk, end)).end()
+        lines = chunk[line_start:line_end].splitlines()
+        is_whole_row = [line.count(delimiter) >= width - 1 for line in lines]
+        if is_whole_row[0] and any(is_whole_row[1:]):
+            line = _line_of(file, lines[0].decode(errors="replace"))
+            raise OSError(f"{line} opens a quote that takes in the rows below it; remove the stray quote")
+
+
+def _cells_of_several_lines(chunk: bytes, delimiter: bytes) -> Iterator[tuple[int, int]]:
+    """Yield the start and end of each quoted cell that has a line break."""
+    # A quote opens a cell only at the cell's start.
+    inner_quote = rb'(?<=[^%s\r\n])"' % re.escape(delimiter)
+    cell_of_one_line, any_cell = rb'"(?:[^"\r\n]++|"")*+"', rb'"(?:[^"]++|"")*+"'
+    up_to_next = re.compile(rb'(?:[^"]++|%s|%s)*+(%s)' % (inner_quote, cell_of_one_line, any_cell))
+    end = 0
+    while found := up_to_next.match(chunk, end):
+        start, end = found.span(1)
+        yield start, end
 
 
 def _line_of(file: File, row: str) -> str:

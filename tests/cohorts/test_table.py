@@ -130,6 +130,25 @@ def test_blocks_are_not_cut_inside_quotes(block, results, clean, load, monkeypat
     assert fingerprint(load(csv(results.assign(note='a,"b"\nc\n')))) == fingerprint(clean)
 
 
+@pytest.mark.parametrize("line_break", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize("column", [0, 2, 4])
+@pytest.mark.parametrize("second", [3, 4])
+def test_two_stray_quotes_swallow_no_rows(line_break, column, second, load):
+    rows = [["patient_id", "time", "lab", "value"], *([str(patient), "0", "K", "4"] for patient in range(4))]
+    for row, note in enumerate(["note", "", '"', "", ""]):
+        rows[row].insert(column, '"' if row == second else note)
+    with pytest.raises(DrawlessError, match="line 3 opens a quote"):
+        load(line_break.join(map(",".join, rows)).encode())
+
+
+@pytest.mark.parametrize("column", [0, 2, -1])
+def test_a_comment_of_several_lines_is_read(column, results, clean, load):
+    listing = ", ".join(["Na 140"] * (results.shape[1] + 1))
+    noted = results.copy()
+    noted.insert(column % (results.shape[1] + 1), "note", f'{listing}\n{listing}\n\n5" line, 1,000 mL')
+    assert fingerprint(load(csv(noted))) == fingerprint(clean)
+
+
 def in_si(results, labs):
     factors = results["lab"].map({lab: SI[lab][0] for lab in labs}).fillna(1)
     return results.assign(
