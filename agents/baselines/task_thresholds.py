@@ -1,6 +1,7 @@
 """The tuned thresholds that agents must beat under an allowance, or under a cost limit."""
 
 import json
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,8 @@ from ...predictors.reward import expected_costs
 from ..base import Policy, PolicyTrainingData
 from ..task_tuning import best_setting
 
-_EXPONENT_FILE = "exponent.json"
+_SHAPE_FILE = "shape.json"
+_LAST_DAY = 7
 
 
 def require_forecast(layout: Layout, allowance: bool = False) -> None:
@@ -40,46 +42,50 @@ class AllowanceOptions(Settings):
     """The config keys of `AllowanceThreshold`."""
 
     exponents: tuple[float, ...] = Field(default=(0, 0.5, 1, 1.5, 2), min_length=1)
-    """The powers of the allowance left to try. With 0 alone, the threshold is fixed."""
+    """The powers of the allowance left to try. With 0 alone, the threshold ignores it."""
+    growths: tuple[float, ...] = Field(default=(0,), min_length=1)
+    """The rates to try at which the score's logarithm grows each day, for the stay's first week."""
 
 
 class AllowanceThreshold(Policy):
     """Takes a draw whose expected harm, times a power of the allowance left, reaches the setting.
 
-    With two draws allowed, the power and the setting give the first draw and the last a threshold each.
+    With two draws allowed, the power and the setting give the first draw and the last a threshold each. With
+    a growth, the threshold also falls as the stay goes on.
     """
 
     Options = AllowanceOptions
-    exponent = 0.0
+    exponent = growth = 0.0
 
     def __init__(self, layout: Layout, options: Any = None, seed: int = 0) -> None:
         require_forecast(layout, allowance=True)
         super().__init__(layout, options, seed)
 
     def fit(self, training_data: PolicyTrainingData, fitting: Fitting) -> None:
-        """Choose the power whose best setting has the best return."""
+        """Choose the power and the growth whose best setting has the best return."""
 
-        def best_return(exponent: float) -> float:
-            self.exponent = exponent
+        def best_return(shape: tuple[float, float]) -> float:
+            self.exponent, self.growth = shape
             return best_setting(training_data.stopping, self)[1]
 
-        exponents = self.options.exponents
-        self.exponent = max(exponents, key=best_return) if len(exponents) > 1 else exponents[0]
+        shapes = list(product(self.options.exponents, self.options.growths))
+        self.exponent, self.growth = max(shapes, key=best_return) if len(shapes) > 1 else shapes[0]
 
     def score(self, observation: Observation, memory: Memory) -> np.ndarray:
         """Give every lab the score of its whole draw."""
         harm = (expected_harm(observation, self.layout) * observation.ordered).sum(axis=1)
         assert observation.left is not None, "the task has an allowance"
         score = harm * np.maximum(observation.left, 1) ** np.float32(self.exponent)
+        score *= np.exp(self.growth * np.minimum(observation.days, _LAST_DAY))
         return np.broadcast_to(score[:, None], observation.free.shape)
 
     def save(self, folder: Path) -> None:
-        """Write the chosen power."""
-        (folder / _EXPONENT_FILE).write_text(json.dumps(self.exponent), "utf-8")
+        """Write the chosen power and growth."""
+        (folder / _SHAPE_FILE).write_text(json.dumps([self.exponent, self.growth]), "utf-8")
 
     def load(self, folder: Path) -> None:
-        """Read the chosen power."""
-        self.exponent = float(json.loads((folder / _EXPONENT_FILE).read_text("utf-8")))
+        """Read the chosen power and growth."""
+        self.exponent, self.growth = json.loads((folder / _SHAPE_FILE).read_text("utf-8"))
 
 
 class ImportanceThreshold(Policy):

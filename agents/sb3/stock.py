@@ -52,7 +52,7 @@ class _Spaces(gymnasium.Env):
 
 
 class StockAgent(Policy):
-    """An unmodified algorithm on the plain observation and reward. It plays its likeliest action."""
+    """Stable-Baselines3's PPO, or the model named, unmodified and on the plain observation and reward."""
 
     Options = StockOptions
     learns_by_playing = True

@@ -7,6 +7,7 @@ from pydantic import Field, field_validator
 
 from ...common.errors import DrawlessError
 from ...common.overrides import Raw
+from ...common.paths import PRETRAINED, lasting_run
 from ...common.settings import Settings, unknown
 from .specs import Spec, require_name, resolve_policies
 
@@ -41,7 +42,7 @@ class TaskSettings(Settings):
     env: str
     """The environment's id, such as "LabBudget-v0"."""
     options: dict[str, Any] = Field(default_factory=dict)
-    """The environment's arguments, such as `{"allowance": 3}`."""
+    """The environment's arguments, such as `{"allowance": 3}`. `run` is `pretrained` unless given."""
     policies: tuple[str, ...] = Field(min_length=1)
     """The report compares the first with each of the others."""
     raw_policies: tuple[str, ...] = ()
@@ -97,7 +98,9 @@ def resolve_benchmark(
     for name, given in settings.tasks.items():
         require_name(name)
         lists = {"policies": kept(given.policies), "raw_policies": kept(given.raw_policies)}
-        tasks[name] = task = given.model_copy(update=lists)
+        options = {"run": PRETRAINED} | given.options
+        options["run"] = lasting_run(str(options["run"]))
+        tasks[name] = task = given.model_copy(update=lists | {"options": options})
         where = f"benchmark.tasks.{name}"
         if task.reference not in task.policies:
             raise DrawlessError(f"{where}: {unknown('reference', task.reference, list(task.policies))}")

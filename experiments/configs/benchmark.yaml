@@ -1,4 +1,4 @@
-# The frozen protocol: stock agents, our agents and tuned heuristics on each task. It needs the `benchmark` extra.
+# The frozen protocol: stock agents, ours and tuned heuristics on each task. It needs the `benchmark` extra.
 study: benchmark
 seeds: 3
 benchmark:
@@ -6,7 +6,7 @@ benchmark:
     budget:
       env: LabBudget-v0
       reference: threshold
-      policies: [ppo, ppo-myopic, threshold, threshold-fixed, first-come, random,
+      policies: [ppo, ppo-myopic, threshold, threshold-fixed, threshold-timed, first-come, random,
                  stock-ppo, stock-a2c, stock-dqn, stock-recurrent, stock-maskable]
       raw_policies: [stock-ppo, stock-a2c, stock-dqn, stock-recurrent, stock-maskable]
     constrained:
@@ -17,7 +17,7 @@ benchmark:
     reduction:
       # DQN takes no action by lab, and RecurrentPPO only a MultiDiscrete one.
       env: LabReduction-v0
-      options: {run: pretrained, multi_discrete: true}
+      options: {multi_discrete: true}
       reference: one-step
       policies: [ppo-by-lab, one-step, random, stock-ppo, stock-a2c, stock-recurrent, stock-maskable]
       raw_policies: [stock-ppo, stock-a2c, stock-recurrent, stock-maskable]
@@ -28,6 +28,10 @@ policies:
   ppo-by-lab: {kind: ppo, steps: 100000, checkpoints: 4}
   threshold: {kind: "drawless.agents.baselines.task_thresholds:AllowanceThreshold"}
   threshold-fixed: {kind: "drawless.agents.baselines.task_thresholds:AllowanceThreshold", exponents: [0]}
+  threshold-timed:
+    kind: "drawless.agents.baselines.task_thresholds:AllowanceThreshold"
+    exponents: [1, 2, 3]
+    growths: [0, 0.5, 1, 2]
   threshold-important: {kind: "drawless.agents.baselines.task_thresholds:ImportanceThreshold"}
   first-come: {kind: check-all}
   stock-ppo: &stock

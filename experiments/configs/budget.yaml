@@ -3,7 +3,7 @@ extends: benchmark
 benchmark:
   tasks:
     budget:
-      policies: [ppo, ppo-myopic, threshold, threshold-fixed, first-come, random]
+      policies: [ppo, ppo-myopic, threshold, threshold-fixed, threshold-timed, first-come, random]
       raw_policies: []
     constrained: false
     reduction: false

@@ -13,6 +13,7 @@ from ...agents import load_policy, save_policy
 from ...common.paths import HISTORY_FILE, RESAMPLES_FILE, RunPaths
 from ...common.store import reading
 from ...predictors import Fitting
+from ...predictors.reward import PENALTIES
 from ..config import Config
 from ..config.benchmark import Entry
 from ..report.benchmark import write_benchmark_report
@@ -118,5 +119,12 @@ def _described(run: RunFolder) -> pd.DataFrame:
     for name, task in run.config.benchmark.tasks.items():
         replay = _tasks(run).replay(Entry(name, task.reference), "test")
         rules = replay.task.model_dump(include={"pays", "allowance", "unit", "refill", "cost_limit", "delay"})
-        rows.append({"task": name, "env": task.env, **rules, "test_patients": replay.episodes.patients})
+        weights = replay.rules.reward.model_dump(include=set(PENALTIES))
+        penalties = [
+            f"{penalty.replace('_', ' ')} {weight:g}" for penalty, weight in weights.items() if weight
+        ]
+        rows.append(
+            {"task": name, "env": task.env, **rules, "penalties": ", ".join(penalties)}
+            | {"run": Path(task.options["run"]).name, "test_patients": replay.episodes.patients}
+        )
     return pd.DataFrame(rows)

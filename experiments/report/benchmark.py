@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from itertools import cycle
+from math import isnan
 from pathlib import Path
 from typing import Any
 
@@ -12,12 +13,15 @@ from ...cohorts.cohort import SYNTHETIC
 from ...common.wording import listed
 from ..config.benchmark import FLOOR
 from ..stored.results import StoredResults
-from .page import Block, Caution, Chart, Section, Table, write_report
+from .methods import MEASURES
+from .page import Block, Caution, Chart, Section, Table, Terms, write_report
 from .style import INDIGO, OLIVE, PALETTE, TEAL, WINE, legend_below, subplots
 
 Row = Mapping[Any, Any]
 _FEW_PATIENTS = 100
 _COLOURS = (*PALETTE[:6], INDIGO, OLIVE, WINE, TEAL)
+_TERMS = ("important result", "new critical", "sharp change", "action limit", "tests omitted")
+_UNLISTED = {"steps", "checkpoints", "algorithm"}
 _RETURNS = {
     "harm": "minus the harm hidden",
     "saving": "the number of tests omitted",
@@ -48,7 +52,8 @@ def write_benchmark_report(results: StoredResults, folder: Path) -> None:
         caption = "The policies that play several tasks: the interquartile mean of all their runs' scores."
         answer.append(Table("overall", tables["overall"], caption, decimals={"score": 2}))
     sections = [Section("Results", answer), *(_task_section(results, task) for task in tasks)]
-    sections.append(Section("Method", [*_METHOD, _policies_table(results)]))
+    terms = Terms({name: MEASURES[name] for name in _TERMS})
+    sections.append(Section("Method", [*_METHOD, _policies_table(results), terms]))
     title = f"Drawless: {', '.join(task['task'] for task in tasks)} on {listed(results.config.data.names)}"
     write_report(folder, title, sections, provenance.source == SYNTHETIC)
 
@@ -64,16 +69,18 @@ def benchmark_summary(results: StoredResults) -> list[str]:
 
 
 def _estimate(row: Row, name: str, form: str) -> str:
-    if pd.isna(row[name]):
+    if isnan(row[name]):
         return "none"
-    if not row[f"{name}_low"] < row[f"{name}_high"]:
+    low, high = float(row[f"{name}_low"]), float(row[f"{name}_high"])
+    if not low < high:
         return f"{row[name]:{form}}"
-    return f"{row[name]:{form}} ({row[f'{name}_low']:{form}} to {row[f'{name}_high']:{form}})"
+    return f"{row[name]:{form}} ({low:{form}} to {high:{form}})"
 
 
 def _judged_on(results: StoredResults) -> str:
     patients = results.tables["tasks"]["test_patients"].iloc[0]
-    return f"From {patients:,} test patients and {results.config.seeds} seed(s), with 95% intervals."
+    seeds = "one seed" if results.config.seeds == 1 else f"{results.config.seeds} seeds"
+    return f"From {patients:,} test patients and {seeds}, with 95% intervals."
 
 
 def _cautions(results: StoredResults) -> list[str]:
@@ -88,39 +95,62 @@ def _rows(frame: pd.DataFrame, **values: str) -> pd.DataFrame:
 
 
 def _answer(results: StoredResults, task: Row) -> str:
-    """Say how the task's first policy did against its reference, and against any cost limit."""
+    """Say how the task's first policy did against its reference, its other rivals and any cost limit."""
     name, tables = task["task"], results.tables
     settings = results.config.benchmark.tasks[name]
     first = settings.policies[0]
     rival = FLOOR if first == settings.reference else settings.reference
     own = {"task": name, "policy": first, "observation": "full"}
-    pair = _rows(tables["differences"], **own, rival_policy=rival, rival_observation="full").iloc[0].to_dict()
-    standing = _rows(tables["standings"], **own).iloc[0].to_dict()
-    text = f"On {name}, {first} has a return of {standing['mean_return']:z.2f} a stay. "
-    text += f"Against {rival} that is {_estimate(pair, 'difference', '+z.2f')}"
-    if task["pays"] != "both":
-        what = "harm avoided" if task["pays"] == "harm" else "saving"
-        text += f", or a gain in {what} of {_estimate(pair, 'gain', '+z.1%')}"
-    text += "." if pair["difference_low"] > 0 or pair["difference_high"] < 0 else ", which may be chance."
-    if pd.notna(limit := task["cost_limit"]):
-        verdict = "within"
-        if standing["mean_cost_low"] > limit:
-            verdict = "clearly over"
-        elif standing["mean_cost"] > limit:
-            verdict = "within chance of"
-        cost = _estimate(standing, "mean_cost", ".3f")
-        text += f" It hides {cost} important results a stay, which is {verdict} the limit of {limit:g}."
+    pairs = _rows(tables["differences"], **own, rival_observation="full").set_index("rival_policy")
+    pair, standing = pairs.loc[rival].to_dict(), _rows(tables["standings"], **own).iloc[0].to_dict()
+    verdict = "better than" if pair["difference_low"] > 0 else "not clearly different from"
+    if pair["difference_high"] < 0:
+        verdict = "worse than"
+    mean_return, gain = standing["mean_return"], _estimate(pair, "gain", "z.1%")
+    figures = f"earns {mean_return:z.2f} a stay, which is {_estimate(pair, 'difference', 'z.2f')} more"
+    if task["pays"] == "harm":
+        figures = f"hides a harm of {-mean_return:z.2f} a stay, which is {gain} less"
+    elif task["pays"] == "saving":
+        figures = f"saves {mean_return:z.2f} tests a stay, which is {gain} more"
+    text = f"On {name}, {first} is {verdict} {rival}. It {figures}."
+    others = pairs.drop(rival)["difference_low"]
+    if beaten := [policy for policy, low in others.items() if low > 0]:
+        text += f" It clearly beats {listed(beaten)}."
+    if pd.notna(task["cost_limit"]):
+        text += " " + _against_the_limit(standing, _rows(tables["leaderboard"], **own), task["cost_limit"])
+    return text
+
+
+def _against_the_limit(standing: Row, by_seed: pd.DataFrame, limit: float) -> str:
+    verdict = "within"
+    if standing["mean_cost_low"] > limit:
+        verdict = "clearly over"
+    elif standing["mean_cost"] > limit:
+        verdict = "within chance of"
+    text = (
+        f"At a setting tuned on validation patients, it hides {_estimate(standing, 'mean_cost', '.3f')} "
+        f"important results a stay, which is {verdict} the limit of {limit:g}."
+    )
+    untuned = by_seed.filter(like="untuned_").dropna().mean().dropna().to_dict()
+    if untuned:
+        text += (
+            f" Untuned, it hides {untuned['untuned_cost']:.3f} and earns {untuned['untuned_return']:z.2f}."
+        )
     return text
 
 
 def _rules(task: Row, reference: str) -> str:
-    text = f"This is {task['env']}. The return is {_RETURNS[task['pays']]}."
+    text = f"This is {task['env']}, with a predictor of the run {task['run']}."
+    text += f" The return is {_RETURNS[task['pays']]}."
+    if task["pays"] != "saving":
+        text += f" The harm of an omitted result is the sum of its penalties: {task['penalties']}."
     if pd.notna(task["allowance"]):
         text += f" After its first draw, a stay's allowance of {task['unit']} is {task['allowance']:g}"
         text += f", and {task['refill']:g} more each day." if task["refill"] else "."
+        text += " Nothing is checked that it cannot pay for."
     if pd.notna(task["cost_limit"]):
-        text += f" The mean cost a stay is limited to {task['cost_limit']:g}."
-    return f"{text} The cost is the number of important results hidden. The reference is {reference}."
+        text += f" The important results hidden a stay are limited to a mean of {task['cost_limit']:g}."
+    return f"{text} The reference is {reference}."
 
 
 def _task_section(results: StoredResults, task: Row) -> Section:
@@ -141,7 +171,12 @@ def _task_section(results: StoredResults, task: Row) -> Section:
     blocks: list[Block] = [
         _rules(task, settings.reference),
         Table(
-            f"{name}_standings", standings, "Each policy on the test patients.", ("tests_omitted",), places
+            f"{name}_standings",
+            standings,
+            "Each policy on the test patients.",
+            ("tests_omitted",),
+            places,
+            headings={"mean_cost": "important results hidden a stay"},
         ),
         Table(f"{name}_differences", differences, caption, ("gain",), places),
     ]
@@ -173,7 +208,10 @@ def _learning_curves(task: str, curves: pd.DataFrame, results: StoredResults) ->
 def _policies_table(results: StoredResults) -> Table:
     rows = []
     for name, spec in results.config.policies.items():
-        about = (results.config.policy_kind(name).__doc__ or "").strip().partition("\n")[0]
+        kind = results.config.policy_kind(name)
+        about = (kind.__doc__ or "").strip().partition("\n")[0]
+        own = spec.options(kind.Options).model_dump(mode="json", exclude_defaults=True, exclude=_UNLISTED)
+        about += "".join(f" Its {key}: {value}." for key, value in own.items())
         rows.append({"policy": name, "what_it_is": about, "steps": getattr(spec, "steps", None)})
     caption = "The policies, and the draws that each agent trains on. config.yaml has all their settings."
     return Table("policies", pd.DataFrame(rows), caption, decimals={"steps": 0})

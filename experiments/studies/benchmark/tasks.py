@@ -6,7 +6,7 @@ import numpy as np
 
 from ....agents import Policy, PolicyTrainingData
 from ....agents.baselines.simple import Random
-from ....agents.task_tuning import best_setting
+from ....agents.task_tuning import best_setting, returns_and_costs
 from ....cohorts import Cohort, Split, require_splittable
 from ....common.errors import DrawlessError
 from ....envs import Replay, open_task
@@ -43,11 +43,11 @@ class Tasks:
 
     def replay(self, entry: Entry, part: Split) -> Replay:
         """Open an entry's task on some patients, each with a predictor that was not fitted on them."""
-        task, key = self.config.benchmark.tasks[entry.task], (entry.task, part)
-        if key not in self._opened:
+        task = self.config.benchmark.tasks[entry.task]
+        if (entry.task, part) not in self._opened:
             source = {"data": self.cohort, "split": part, "device": self.config.device}
-            self._opened[key] = open_task(task.env, cross_fitted=True, **source, **task.options)
-        return open_task(task.env, self._opened[key], observation=entry.observation)
+            self._opened[entry.task, part] = open_task(task.env, cross_fitted=True, **source, **task.options)
+        return open_task(task.env, self._opened[entry.task, part], observation=entry.observation)
 
     def untrained(self, entry: Entry, seed: int) -> Policy:
         """Make an entry's policy."""
@@ -92,4 +92,9 @@ def scored(replay: Replay, policy: Policy) -> Scores:
     cost = Estimate.of_mean(costs[0], sums["omitted_important"][1:], sums["stays"][1:])
     metrics = metrics_table(played, resamples).iloc[0].to_dict() | with_intervals({"mean_cost": cost})
     names = [name + end for name in ("mean_return", "mean_cost", *_SHARES) for end in ("", "_low", "_high")]
-    return Scores({name: float(metrics[name]) for name in ("setting", *names)}, returns, costs)
+    row = {name: float(metrics[name]) for name in ("setting", *names)}
+    if policy.learns_by_playing and replay.task.cost_limit is not None:
+        # Tuning can bring any agent to the limit, so only this shows what it has learned of the limit itself.
+        as_trained = returns_and_costs(replay, policy, [type(policy).setting])[:, 0]
+        row["untuned_return"], row["untuned_cost"] = as_trained.tolist()
+    return Scores(row, returns, costs)

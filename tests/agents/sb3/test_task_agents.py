@@ -69,6 +69,12 @@ def test_a_threshold_gains_from_knowing_what_is_left(exponents, harm, by_hand, f
     assert played(replay, load_policy(tmp_path, replay.layout, "return"))[0] == -harm
 
 
+@pytest.mark.parametrize(("growths", "harm"), [([0], 35), ([0, 24], 5)])
+def test_a_threshold_gains_from_knowing_the_time(growths, harm, worse_later, fit_policy):
+    policy = fit_policy(THRESHOLD, worse_later, exponents=[0], growths=growths)
+    assert best_setting(worse_later, policy)[1] == -harm
+
+
 @pytest.fixture(scope="module")
 def steady_and_falling(by_hand):
     """Na never moves, and Hgb falls sharply at each of three draws."""

@@ -102,7 +102,7 @@ def test_a_run_has_its_tables_curves_and_report(tiny_run):
     for text in ((tiny_run / "report.html").read_text("utf-8"), summarise(tiny_run)):
         assert "synthetic data" in text.lower()
         assert "On budget, ppo" in text
-        assert "the limit of 0.1" in text
+        assert "the limit of 0.1. Untuned, it hides" in text
 
 
 def test_a_saved_policy_scores_as_on_the_leaderboard(tiny_run):
