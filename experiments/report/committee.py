@@ -8,8 +8,6 @@ from ...common.wording import listed
 from ...envs.movement import WINDOW_HOURS
 from ..evaluation.by_order import ALL_ORDERS, ANY_TEST
 from ..evaluation.suppression import FEWEST_PATIENTS
-from ..stored.results import StoredResults
-from ..stored.statement import risk_statement
 from .blocks import Block, Chart, Points, Section, Table
 from .charts import label_axis
 from .formatting import formatted
@@ -52,13 +50,13 @@ def committee(run: RunTables) -> Section:
     steps = [step for proposal in proposed for step in _rules_in_words(proposal)]
     blocks: list[Block] = [
         what_to_do(run),
-        Points([*steps, *_worst_order(proposed[0]), _review(run)]),
+        Points([*steps, *_worst_order(_advised(proposed) or proposed[0]), _review(run)]),
         _orders(run, proposed),
     ]
     blocks += [_needles(run, proposed[-1]), _trade_off(run, proposed)]
     notes = [
         *_risk(run, proposed),
-        _method(run),
+        _method(run, proposed),
         *data_notices(run.provenance, run.tables),
         _TERMS,
     ]
@@ -76,16 +74,23 @@ def what_to_do(run: RunTables) -> str:
     return f"{_advice(proposed)} The records of {run.judged} were replayed. {outcomes}"
 
 
+def _advised(proposed: list[Proposal]) -> Proposal | None:
+    """Find the first proposal that holds the stated risk. Rules come first, being easier to adopt."""
+    return next((proposal for proposal in proposed if proposal.is_advised), None)
+
+
 def _advice(proposed: list[Proposal]) -> str:
-    """Advise on the first proposal that holds the stated risk. Rules come first, being easier to adopt."""
-    for proposal in proposed:
-        if orders := proposal.advised_orders:
-            return f"Trial {proposal.label} for repeat {listed(orders)} orders, after a chart review."
-        if proposal.verdict == "within" and proposal.rules is None:
-            return (
-                "Trial the model's advice, after a chart review. No rule here is shown to keep "
-                "within the stated risk."
-            )
+    advised = _advised(proposed)
+    if advised and advised.rules is not None:
+        return (
+            f"Trial {advised.label} for repeat {listed(advised.advised_orders)} orders, after a chart review."
+        )
+    if advised:
+        return (
+            "Trial the model's advice, after a chart review. No rule is shown to keep within the stated risk."
+        )
+    if any(proposal.is_in_sample and proposal.verdict == "unproven" for proposal in proposed):
+        return "Change no order yet: this was found on these same patients. Run it on a later export."
     if any(proposal.verdict == "unproven" for proposal in proposed):
         return (
             "Change no order yet: these patients are too few to show that the stated risk holds. Export more."
@@ -105,19 +110,14 @@ def _outcome(proposal: Proposal) -> str:
     ]
     if not hidden:
         return f"{saved}, but no important result occurred by which to judge that."
-    over = ", which is over the stated risk" if proposal.verdict == "over" else ""
+    over = ". That breaks the stated risk" if proposal.verdict == "over" else ""
     return f"{saved}, and missed {listed(hidden)}{over}."
 
 
 def _rules_in_words(proposal: Proposal) -> list[str]:
     if proposal.rules is None:
         return []
-    points = [
-        rule["words"]
-        if str(rule["order"]) in proposal.advised_orders
-        else f"Not shown to be safe: {rule['words']}"
-        for rule in proposal.rules.to_dict("records")
-    ]
+    points = proposal.marked_words()
     ruled = {*proposal.rules["order"].astype(str), ALL_ORDERS}
     if left := [order for order in proposal.orders["order"] if order not in ruled]:
         reason = "no short rule was safe enough" if proposal.is_searched else "your rules do not cover that"
@@ -127,7 +127,7 @@ def _rules_in_words(proposal: Proposal) -> list[str]:
 
 def _worst_order(proposal: Proposal) -> list[str]:
     """Name the order that bears most of the misses, if its own share is over the limit for all together."""
-    limit, orders = proposal.limits.get("important_hidden", 1), proposal.orders
+    limit, orders = proposal.risk.limits.get("important_hidden", 1), proposal.orders
     over = orders.loc[(orders["order"] != ALL_ORDERS) & (orders["important_hidden"] > limit)]
     if over.empty or proposal.verdict == "over":
         return []
@@ -156,7 +156,8 @@ def _orders(run: RunTables, proposed: list[Proposal]) -> Table:
     )
     if any(len(each.orders) <= len(run.tables["panels"]) for each in proposed):
         caption += f" An order that could reveal fewer than {FEWEST_PATIENTS} patients has no row."
-    caption += "".join(map(_as_printed, proposed))
+    if run.config.cross_validates:
+        caption += "".join(map(_as_printed, proposed))
     return Table(
         "orders",
         rows.loc[:, ["by", "order", *columns]],
@@ -205,9 +206,11 @@ def _trade_off(run: RunTables, proposed: list[Proposal]) -> Chart:
             axes.plot(curve["panels_avoided"], curve[name], label=label, **line)
         if limit := run.config.risk.limits.get(name):
             axes.axhline(limit, color=GREY, linestyle=":", linewidth=1)
-        totals = pd.DataFrame([proposal.total for proposal in proposed])
-        axes.set_xlim(0, max(_LARGEST_SHARE_AVOIDED, 1.1 * totals["panels_avoided"].max()))
-        axes.set_ylim(0, max(_LARGEST_SHARE_HIDDEN, 1.1 * totals[name].max(), 1.1 * (limit or 0)))
+        totals = [proposal.total for proposal in proposed]
+        axes.set_xlim(0, max(_LARGEST_SHARE_AVOIDED, *(1.1 * total["panels_avoided"] for total in totals)))
+        axes.set_ylim(
+            0, max(_LARGEST_SHARE_HIDDEN, 1.1 * (limit or 0), *(1.1 * total[name] for total in totals))
+        )
         label_axis(axes.xaxis, "panels_avoided", "Repeat orders stopped")
         label_axis(axes.yaxis, name, f"{MISSES[name].capitalize()} missed")
     legend_below(figure)
@@ -220,13 +223,7 @@ def _trade_off(run: RunTables, proposed: list[Proposal]) -> Chart:
 
 def _risk(run: RunTables, proposed: list[Proposal]) -> list[str]:
     """State the model's risk, and say where a proposal is shown at the target for want of a safe setting."""
-    points = []
-    for proposal in proposed:
-        if proposal.rules is None and len(run.tables["risk"]) and len(run.rows("risk", [proposal.contest])):
-            statement = risk_statement(
-                StoredResults(run.config, run.tables), *proposal.contest, run.config.seed
-            )
-            points.append(f"For {proposal.label}: {statement.text}")
+    points = [f"For {each.label}: {each.statement.text}" for each in proposed if each.statement]
     tunable = [each for each in proposed if each.rules is None or each.is_searched]
     if at_target := [each.label for each in tunable if each.total["tuned_for"] != "risk"]:
         points.append(
@@ -236,8 +233,21 @@ def _risk(run: RunTables, proposed: list[Proposal]) -> list[str]:
     return points
 
 
-def _method(run: RunTables) -> str:
-    text = "Each patient's figures come from a setting or rule that was chosen without that patient."
+def _method(run: RunTables, proposed: list[Proposal]) -> str:
+    sentences = []
+    for proposal in proposed:
+        if proposal.is_in_sample:
+            sentences.append(
+                f"These same patients helped to choose {proposal.label}, which flatters the figures."
+            )
+        elif proposal.rules is not None and not proposal.is_searched:
+            sentences.append(f"Nothing was tuned for {proposal.label}, which were applied as given.")
+    if len(sentences) < len(proposed):
+        whose = "other figures" if sentences else "figures"
+        sentences.append(
+            f"Each patient's {whose} come from a setting or rule that was chosen without that patient."
+        )
+    text = " ".join(sentences)
     if run.config.is_fixed:
         text += f" The model learned from other patients, of {run.fitted_on}."
     if run.config.seeds > 1:
@@ -252,8 +262,7 @@ def _as_printed(proposal: Proposal) -> str:
     omitted, missed = (proposal.rules[name].sum() for name in ("omitted", "omitted_important"))
     return (
         " The table judges each patient by rules found without them. The rules above were found on everyone, "
-        "and are "
-        f"uncertified: they stop {omitted:,.0f} orders here and miss {missed:,.0f} important results."
+        f"and are uncertified: they stop {omitted:,.0f} orders here and miss {missed:,.0f} important results."
     )
 
 

@@ -7,6 +7,8 @@ from textwrap import fill
 import yaml
 
 from ...common.overrides import Raw
+from ..stored.folder import RunFolder
+from .committee import what_to_do
 from .proposals import proposals
 from .run_tables import RunTables
 
@@ -23,9 +25,17 @@ def write_rules(run: RunTables, path: Path) -> None:
     lines = ["# Run these rules, as they stand or edited, with: drawless run rules.yaml [--data PATH]"]
     if run.synthetic:
         lines.append("# SYNTHETIC DATA: these rules mean nothing for a real patient.")
-    lines += ["extends: stewardship", "policies:", "  rules:", "    skip:" if rules else "    skip: {}"]
-    for rule in rules:
-        lines += [_comment(rule["words"], "      "), f"      {json.dumps(str(rule['order']))}:"]
+    lines += [_comment(what_to_do(run), ""), "extends: stewardship", "policies:", "  rules:"]
+    searched_on = getattr(run.config.policies[proposal.contest.policy], "searched_on", None)
+    if proposal.is_searched:
+        # An evaluation applies the rules that its source run found.
+        source = run.provenance.evaluates
+        searched_on = (RunFolder(Path(source)) if source else run).provenance.fingerprint
+    if searched_on:
+        lines.append(f"    searched_on: {json.dumps(searched_on)}")
+    lines.append("    skip:" if rules else "    skip: {}")
+    for rule, words in zip(rules, proposal.marked_words(), strict=True):
+        lines += [_comment(words, "      "), f"      {json.dumps(str(rule['order']))}:"]
         lines += [f"        {line}" for line in _as_yaml(json.loads(rule["rule"]))]
 
     if proposal.contest.policy in run.config.predictors[proposal.contest.predictor].guarded:

@@ -14,6 +14,8 @@ from drawless.experiments import run
 from drawless.experiments.cli import main
 from drawless.experiments.evaluation.by_order import order_tables
 from drawless.experiments.evaluation.counts import trace_decisions
+from drawless.experiments.report.proposals import proposals
+from drawless.experiments.report.run_tables import RunTables
 from drawless.experiments.stored.results import read_results
 
 RULES = {
@@ -140,6 +142,8 @@ def test_the_committee_is_told_not_to_adopt_rules_that_miss_too_much(worked, nam
         "Your rules would have stopped 65.9% of the repeat orders, and missed 50.0% of the important" in text
     )
     assert "Not shown to be safe: Skip blood count if the last Hgb was 90 g/L or more" in text
+    assert "your rules, which were applied as given" in text
+    assert "chosen without that patient" not in text
     assert "In 30 draws your rules stopped every panel" in text
     assert "Most often that was coagulation (30)." in text
 
@@ -185,3 +189,9 @@ def test_the_rules_found_run_again_with_the_same_result(tmp_path, monkeypatch):
     assert total["omitted"] == printed["omitted"] > 0
     assert total["omitted_important"] == printed["omitted_important"]
     assert not (first / "missed.csv").exists()
+    # So few patients show nothing to be safe, and the same patients cannot do so on a second look.
+    assert "# Not shown to be safe: Skip" in moved.read_text("utf-8")
+    assert [proposals(RunTables(read_results(each)))[0].is_in_sample for each in (first, again)] == [
+        False,
+        True,
+    ]

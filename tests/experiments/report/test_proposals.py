@@ -1,36 +1,56 @@
+from dataclasses import replace
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 import pytest
 
+from drawless.experiments.config import Risk
 from drawless.experiments.report.proposals import Proposal
 from drawless.experiments.report.run_tables import Contest
 
+RISK = Risk(wrong_calls=0.03, new_criticals_hidden=None, important_hidden=0.05)
+RATES = {
+    "important_hidden": 0.02,
+    "important_hidden_high": 0.04,
+    "wrong_calls": 0.01,
+    "wrong_calls_high": 0.02,
+}
+WIDE = RATES | {"important_hidden_high": 0.06}
+ORDERS = pd.DataFrame({"order": ["magnesium", "basic", "all orders"], "omitted": [90, 10, 100]})
+RULES = pd.DataFrame(
+    {"order": ["magnesium", "basic"], "omitted": [95, 21], "words": ["Skip Mg.", "Skip BMP."]}
+)
+BOUNDED = Proposal(Contest("forecaster", "rules"), "the rules", ORDERS, RULES, True, False, RISK, RATES, None)
 
-def proposal(**total):
-    usual = {
-        "omitted": 100,
-        "important_hidden": 0.02,
-        "important_hidden_high": 0.04,
-        "tuned_for": "reduction",
-    }
-    orders = [{"order": "magnesium", "omitted": 90}, {"order": "basic", "omitted": 10}]
-    orders.append({"order": "all orders"} | usual | total)
-    rules = pd.DataFrame({"order": ["magnesium", "basic"], "omitted": [95, 21]})
-    contest = Contest("forecaster", "rules")
-    return Proposal(contest, "the rules", pd.DataFrame(orders), rules, True, {"important_hidden": 0.05})
+
+def statement(withheld="", withdrawn=False, evaluation=False):
+    check = SimpleNamespace(withdrawn=withdrawn)
+    return SimpleNamespace(stands=not withheld, withheld=withheld, check=check, evaluation=evaluation)
 
 
 @pytest.mark.parametrize(
-    ("total", "verdict"),
+    ("changes", "verdict"),
     [
         ({}, "within"),
-        ({"omitted": 0}, "omits nothing"),
-        ({"important_hidden_high": 0.06}, "unproven"),
-        ({"important_hidden_high": 0.06, "tuned_for": "risk"}, "within"),
-        ({"important_hidden": 0.051, "important_hidden_high": 0.06, "tuned_for": "risk"}, "over"),
-        ({"important_hidden": np.nan, "important_hidden_high": np.nan}, "unproven"),
+        ({"orders": ORDERS.assign(omitted=0)}, "omits nothing"),
+        ({"rates": WIDE}, "unproven"),
+        ({"rates": RATES | {"wrong_calls_high": 0.04}}, "unproven"),
+        ({"rates": RATES | {"wrong_calls": 0.04}}, "over"),
+        ({"rates": dict.fromkeys(RATES, np.nan)}, "unproven"),
+        ({"risk": RISK.model_copy(update={"confidence": 0.99})}, "unproven"),
+        ({"is_in_sample": True}, "unproven"),
+        ({"rates": WIDE, "statement": statement()}, "within"),
+        ({"rates": WIDE, "statement": statement(evaluation=True)}, "unproven"),
+        ({"statement": statement("no setting held the risk")}, "unproven"),
+        ({"statement": statement("withdrawn", withdrawn=True)}, "over"),
     ],
 )
-def test_only_a_rule_within_the_risk_that_other_patients_bear_out_is_advised(total, verdict):
-    assert proposal(**total).verdict == verdict
-    assert proposal(**total).advised_orders == (["magnesium"] if verdict == "within" else [])
+def test_a_trial_is_advised_only_where_every_stated_limit_is_shown_to_hold(changes, verdict):
+    proposal = replace(BOUNDED, **changes)
+    assert proposal.verdict == verdict
+    assert proposal.is_advised == (verdict == "within")
+
+
+def test_a_rule_that_other_patients_do_not_bear_out_is_marked():
+    assert BOUNDED.marked_words() == ["Skip Mg.", "Not shown to be safe: Skip BMP."]
