@@ -16,13 +16,13 @@ from ...envs import Replay
 from .counts import by_draw, trace_decisions
 from .intervals import Estimate, resample_sums, share, with_intervals
 from .metrics import by_patient
-from .savings import saved_by_draw, saved_by_panel
+from .savings import saved_by_panel
 from .suppression import is_small, withheld_groups
 
 ALL_ORDERS = "all orders"
 """The `order` of the row that sums the others."""
-ANY_TEST = "any test"
-"""The `test` of the row for all draws whose labs were omitted and whose needle stayed in."""
+ALL_DRAWS, ANY_TEST = "all draws", "any test"
+"""The `test` of the row that counts all repeat draws, and of the row for those with any undecided test."""
 _SHARES = {
     "panels_avoided": ("omitted", "ordered"),
     "important_hidden": ("omitted_important", "important"),
@@ -52,12 +52,10 @@ def order_tables(
     Returns:
         `orders`, `kept_needles` and, for a policy of rules, `order_rules`.
     """
-    omitted = by_draw(replay, trace, "omitted")
+    is_repeat = by_draw(replay, trace, "results").any(axis=1)
     tables = {
         "orders": _orders(replay, trace, savings),
-        "kept_needles": _kept_needles(
-            replay.episodes, saved_by_draw(replay.episodes, omitted, savings)["draws"]
-        ),
+        "kept_needles": _kept_needles(replay.episodes, is_repeat),
     }
     if isinstance(_unguarded(policy), OrderRules):
         tables["order_rules"] = _rules(replay, policy, setting, savings)
@@ -102,16 +100,16 @@ def _orders(replay: Replay, trace: pd.DataFrame, savings: Savings) -> pd.DataFra
     return pd.DataFrame({"order": [*replay.catalogue.panels, ALL_ORDERS], **columns}).loc[is_shown]
 
 
-def _kept_needles(episodes: Cohort, all_omitted: np.ndarray) -> pd.DataFrame:
-    """Count, among the (draws,) whose labs were all omitted, those that each undecided order was part of."""
+def _kept_needles(episodes: Cohort, is_repeat: np.ndarray) -> pd.DataFrame:
+    """Count, among the (draws,) after a stay's first, those in which each undecided order needs the needle."""
     undecided = episodes.undecided
     order_of = np.array([_order_of(test, episodes.catalogue) for test in undecided.tests], object)
     orders = list(dict.fromkeys(order_of))
     in_order = order_of[:, None] == np.array(orders, object)
-    left = (undecided.ordered_apart(episodes.draws) & all_omitted[:, None]) @ in_order
-    draws = np.column_stack([left.any(axis=1), left])
+    left = (undecided.ordered_apart(episodes.draws) & is_repeat[:, None]) @ in_order
+    draws = np.column_stack([is_repeat, left.any(axis=1), left])
     patients = np.count_nonzero(_summed_by_patient(draws, episodes), axis=0)
-    frame = pd.DataFrame({"test": [ANY_TEST, *orders], "draws": draws.sum(axis=0)})
+    frame = pd.DataFrame({"test": [ALL_DRAWS, ANY_TEST, *orders], "draws": draws.sum(axis=0)})
     return frame.loc[(patients > 0) & ~is_small(patients)].sort_values(
         "draws", ascending=False, kind="stable"
     )

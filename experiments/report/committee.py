@@ -6,7 +6,7 @@ import pandas as pd
 
 from ...common.wording import listed
 from ...envs.movement import WINDOW_HOURS
-from ..evaluation.by_order import ALL_ORDERS, ANY_TEST
+from ..evaluation.by_order import ALL_DRAWS, ALL_ORDERS, ANY_TEST
 from ..evaluation.suppression import FEWEST_PATIENTS
 from .blocks import Block, Chart, Points, Section, Table
 from .charts import label_axis
@@ -170,7 +170,7 @@ def _orders(run: RunTables, proposed: list[Proposal]) -> Table:
 
 
 def _needles(run: RunTables, proposal: Proposal) -> str:
-    """Say which undecided tests most often keep the needle in a draw whose panels are all omitted."""
+    """Say which undecided tests most often keep the needle in."""
     if not run.tables["source"]["shows_other_tests"].to_numpy().all():
         return (
             "This data shows no blood tests beyond these panels. If others were taken in the same draws, the "
@@ -179,12 +179,14 @@ def _needles(run: RunTables, proposal: Proposal) -> str:
     rows = first_seed(run, "kept_needles", proposal.contest)
     draws = dict(zip(rows["test"], rows["draws"], strict=True))
     if ANY_TEST not in draws:
-        return f"Other blood tests kept the needle in for fewer than {FEWEST_PATIENTS} patients."
-    kept = draws.pop(ANY_TEST)
-    text = f"In {kept:,} draws {proposal.label} stopped every panel, but another test kept the needle in."
+        return f"Fewer than {FEWEST_PATIENTS} patients had another blood test in a repeat draw."
+    kept, repeats = draws.pop(ANY_TEST), draws.pop(ALL_DRAWS)
+    text = (
+        f"In {kept:,} of the {repeats:,} repeat draws, another test keeps the needle in whatever is stopped."
+    )
     if draws:
         most = listed(f"{test} ({count:,})" for test, count in list(draws.items())[:_NAMED_TESTS])
-        text += f" Most often that was {most}."
+        text += f" Most often that is {most}."
     return text
 
 

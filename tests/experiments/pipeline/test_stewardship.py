@@ -144,8 +144,8 @@ def test_the_committee_is_told_not_to_adopt_rules_that_miss_too_much(worked, nam
     assert "Not shown to be safe: Skip blood count if the last Hgb was 90 g/L or more" in text
     assert "your rules, which were applied as given" in text
     assert "chosen without that patient" not in text
-    assert "In 30 draws your rules stopped every panel" in text
-    assert "Most often that was coagulation (30)." in text
+    assert "In 30 of the 95 repeat draws, another test keeps the needle in" in text
+    assert "Most often that is coagulation (30)." in text
 
 
 def test_the_committees_page_prints_whole_on_two_sheets_at_most(worked, layout_faults, report_page):
@@ -161,7 +161,7 @@ def test_an_order_of_a_few_patients_is_withheld_with_one_that_would_give_it_away
     savings = Savings().for_labs(replay.catalogue)
     tables = order_tables(replay, policy, 0, trace_decisions(replay, policy, 0), savings)
     assert tables["orders"]["order"].tolist() == ["magnesium", "blood count", "all orders"]
-    assert tables["kept_needles"]["test"].tolist() == ["any test", "coagulation"]
+    assert tables["kept_needles"]["test"].tolist() == ["all draws", "any test", "coagulation"]
 
 
 def test_a_rule_for_a_panel_that_the_data_lacks_is_refused_before_anything_is_written(tmp_path):
