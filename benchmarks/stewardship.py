@@ -92,10 +92,10 @@ def on_the_page(tables: Tables) -> dict[str, str]:
     for policy in ("one-step", "rules"):
         total = row(tables, "orders", policy, order=ALL_ORDERS)
         figures[f"`{policy}` on the page: tuned for"] = total["tuned_for"]
-        figures[f"`{policy}` on the page: important hidden"] = formatted(total["important_hidden"])
         figures[f"`{policy}` on the page: needles"] = f"{total['needles']:,.0f}"
         for order in tables["orders"].loc[tables["orders"]["policy"] == policy].to_dict("records"):
             figures[f"`{policy}` on the page: {order['order']}"] = formatted(order["panels_avoided"])
+            figures[f"`{policy}` on the page: {order['order']} hidden"] = formatted(order["important_hidden"])
     return figures
 
 

@@ -101,7 +101,7 @@ def _orders(replay: Replay, trace: pd.DataFrame, savings: Savings) -> pd.DataFra
 
 
 def _kept_needles(episodes: Cohort, is_repeat: np.ndarray) -> pd.DataFrame:
-    """Count, among the (draws,) after a stay's first, those in which each undecided order needs the needle."""
+    """Count, among the (draws,) after a stay's first, those that each undecided order is part of."""
     undecided = episodes.undecided
     order_of = np.array([_order_of(test, episodes.catalogue) for test in undecided.tests], object)
     orders = list(dict.fromkeys(order_of))
