@@ -107,8 +107,8 @@ def _on_full_records(means: pd.DataFrame) -> str:
     sentences = []
     for model, rows in means.groupby("model", sort=False):
         sentences.append(f"The {model} {_MODELS[str(model)]}.")
-        if pd.notna(area := rows["full_auroc"].mean()):
-            sentence = f"On full records its AUROC is {area:.3f}"
+        if rows["full_auroc"].count():
+            sentence = f"On full records its AUROC is {rows['full_auroc'].mean():.3f}"
             if model == WARNING_NETWORK:
                 warnings, events = rows["warnings"].mean(), rows["events"].mean()
                 sentence += f", and it warns of {warnings:.0f} of {events:.0f} events"

@@ -117,7 +117,7 @@ def _fit_plots_in_cells(figure: Figure, renderer: RendererAgg) -> None:
         axes.set_title(axes.get_title(), y=1, fontsize=FONT_SIZE + 1)
         outer = axes.get_tightbbox(renderer, bbox_extra_artists=[], for_layout_only=True) or axes.bbox
         _pin_labels(axes)
-        margins.append(np.abs(outer.extents - axes.bbox.extents) + _PADDING)
+        margins.append(np.abs(np.subtract(outer.extents, axes.bbox.extents)) + _PADDING)
     _, bottom, _, top = np.max(margins, axis=0)
     for axes, (left, _, right, _) in zip(figure.axes, margins, strict=True):
         inner = Bbox.from_extents(*(_cell(axes).extents + np.array([left, bottom, -right, -top])))
@@ -169,4 +169,4 @@ def _corners(marker: Any) -> str:
     """Write a marker's outline as the points of an SVG polygon around the origin."""
     style = MarkerStyle(marker)
     outlines = style.get_path().to_polygons(style.get_transform() + Affine2D().scale(8, -8))
-    return " ".join(f"{x:.1f},{y:.1f}" for outline in outlines for x, y in outline)
+    return " ".join(f"{x:.1f},{y:.1f}" for outline in outlines for x, y in np.asarray(outline))

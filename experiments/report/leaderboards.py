@@ -112,7 +112,8 @@ def _errors(run: RunTables) -> list[Block]:
         f"{run.counted}, or the nearest share that both can."
     )
     shown = run.marked(frame, ["both_omit", *bounded(*ERRORS)])
-    shares, places = ("both_omit", *ERRORS), dict.fromkeys(ERRORS, 2)
+    shares = ("both_omit", *ERRORS)
+    places: dict[str, int] = dict.fromkeys(ERRORS, 2)
     table = Table("differences", shown, caption, shares, places, "predictor", "As a table, with every error")
     return [Chart("differences", figure, f"{caption} Left of zero means fewer errors."), table]
 

@@ -220,7 +220,7 @@ def _leads_section(by_lead: pd.DataFrame) -> Section:
         "and as little is known before those, the AUROC can rise with the notice."
     )
     shown = by_lead.drop(columns=by_lead.filter(like="over_views").columns)
-    places = {"lead": 0 if (shown["lead"] % 1 == 0).all() else 1}
+    places = {"lead": 0 if np.all(shown["lead"].to_numpy() % 1 == 0) else 1}
     headings = {"lead": "hours of notice"}
     table = Table("leads", shown, caption, _SHARES, places, named_by=("model", "lead"), headings=headings)
     return Section("With more notice", [table])

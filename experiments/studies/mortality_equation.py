@@ -33,7 +33,7 @@ _WITHHELD = f"Groups of under {FEWEST_PATIENTS} patients are withheld, since the
 def variables_section(local: Refit, means: pd.DataFrame, died: np.ndarray, patient: np.ndarray) -> Section:
     """Describe the equation's variables. `patient` numbers each stay's patient, here and below."""
     importance, kept = local.importance, local.equation.names
-    figure, (axes,) = row_plots(importance.index.tolist(), 1)
+    figure, (axes,) = row_plots([str(name) for name in importance.index], 1)
     colours = [BLUE if name in kept else GREY for name in importance.index]
     axes.barh(range(len(importance)), importance, color=colours)
     axes.set_xlabel("Log odds of death for each SD")
