@@ -25,15 +25,8 @@ from .assembly import advice_of, check_everything
 from .incremental_replay import IncrementalReplay
 from .judge import ComingDraw
 from .next_draw import after_gap, days_behind, hours_later, next_morning, require_after_results
-from .orders import (
-    ORDER_TABLE_COLUMNS,
-    Orders,
-    next_orders,
-    read_orders,
-    require_known,
-    split_names,
-    with_orders,
-)
+from .order_tables import read_order_table, with_orders
+from .orders import Orders, next_orders, require_known, split_names
 from .stay import LabResult, Patient, Stay, Time, Timing
 from .stay_draws import StayDraws, as_cohort
 from .table import read_stays
@@ -182,8 +175,7 @@ class Advisor:
         stays = read_stays(source, self._run.labs_for, table if isinstance(table, File) else None)
         if orders is not None:
             path = orders if isinstance(orders, File) else self._source(orders, changes).path or ""
-            if (given := read_orders(path, source, ORDER_TABLE_COLUMNS)) is None:
-                raise DrawlessError(f"{path}: no column 'orders', with names such as \"CBC, BMP\"")
+            given = read_order_table(path, source)
             if len(stays) > 1 and list(given) == [""]:
                 raise DrawlessError(f"{path}: no column 'patient_id' says whose orders these are")
             with_orders(stays, given, self.stay)
@@ -219,7 +211,7 @@ class Advisor:
         Args:
             stays: The stays by their patient's id.
             at: As for `advise`. By default a patient's own next draw is put off by as many days as their last
-                blood test lies before the ward's latest.
+                blood test lies before that of most patients.
             labs: The labs or panels that are ordered for each patient who has no `orders` of their own.
 
         Returns:
@@ -315,15 +307,16 @@ class Advisor:
             require_after_results(stay, seconds)
         draws.require_playable(stay.catalogue)
         if seconds is None:
-            if days_late < 0:
+            if days_late < -1:
                 raise DrawlessError(
-                    f"the last result is dated {-days_late:,} days after the rest of the ward's"
+                    f"the last result is dated {-days_late:,} days after the rest of the ward's; "
+                    "correct the date, or give the time of the next draw"
                 )
             if hours is None and self.by_panel and self._run.provenance.format > 1:
-                seconds = next_morning(stay, draws)
+                seconds = next_morning(stay, draws, days_late)
             else:
                 seconds = after_gap(stay, draws, self.usual_gap_hours if hours is None else hours)
-            seconds += days_late * DAY
+                seconds += max(days_late, 0) * DAY
         stay.format_time(seconds)  # refuses a time that no calendar holds
         return seconds
 
@@ -346,4 +339,4 @@ def _known_names(labs: Iterable[str] | None, stay: Stay) -> list[str] | None:
 
 def _behind_note(days: int) -> str:
     when = "the day" if days == 1 else f"{days:,} days"
-    return f"The last blood test was {when} before the ward's latest, so the next draw is put off as long."
+    return f"The last blood test was {when} before the ward's today, so the next draw is put off as long."

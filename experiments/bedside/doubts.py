@@ -67,6 +67,13 @@ class Doubts:
             if reasons and not (lab in stay.stand_ins and self._is_outdated(lab)):
                 self.alarms.append(alarm(stay.others, others, column, reasons))
 
+    def of_dates(self, column: int) -> list[str]:
+        """Give a reason to check an ordered lab whose last result may only seem to be the latest."""
+        until = self._stay.timing.doubted_until
+        if until is None or not -np.inf < _last_seen(self._draws, column) <= until:
+            return []
+        return ["a date may be mistyped, since the rows have a gap of over a week"]
+
     def notes(self, gap_hours: float) -> list[str]:
         """Say what was given but not used, and where this patient is unlike the run's."""
         stay, draws, other_labs = self._stay, self._draws, self._stay.other_labs

@@ -176,7 +176,7 @@ class Judge(NamedTuple):
                 # A guard that has no words of its own here must still be obeyed.
                 is_off_scale = "off_scale" in claimed
                 firm = [_OFF_SCALE if is_off_scale else "a guard of the run requires it"]
-            if reason := "; ".join(firm) or check_all_reason:
+            if reason := "; ".join(firm or doubts.of_dates(column)) or check_all_reason:
                 must_check[column] = reason
             elif self.by_panel and lab.panel in needed_panels:
                 must_check[column] = WITH_ITS_PANEL

@@ -123,10 +123,12 @@ class Timing(NamedTuple):
     Attributes:
         utc_lead: The seconds by which the hospital's zone leads UTC, if the times have zones and it is known.
         row_hours: 1 where the table has a row an hour, so that a value may be of any time in that hour.
+        doubted_until: Where a date may be mistyped, the second up to which no result counts as the latest.
     """
 
     utc_lead: float | None = None
     row_hours: int = 0
+    doubted_until: float | None = None
 
 
 class Labs:

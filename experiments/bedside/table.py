@@ -14,8 +14,9 @@ from ...cohorts.readers.files import File, files_at
 from ...common.errors import DrawlessError
 from ...envs.movement import WINDOW_HOURS
 from .broken_lines import read_ward_rows
+from .gaps import gap_doubts
 from .near_names import by_another_method, misspelled
-from .orders import ORDER_COLUMNS, is_headed, read_orders, with_orders
+from .order_tables import ORDER_COLUMNS, is_headed, read_order_columns, with_orders
 from .stay import (
     MAX_TABLE_MB,
     NO_ID,
@@ -80,7 +81,7 @@ def read_stays(source: DataSettings, labs_for: LabsFor, upload: File | None = No
     stays = dict(_WardReader(rows, source, labs_for).stays())
     if len(stays) == 1 and (problem := next(iter(stays.values())).problem):
         raise DrawlessError(f"{source.path}: {problem}")
-    if orders := read_orders(upload or source.path or "", source, ORDER_COLUMNS):
+    if orders := read_order_columns(upload or source.path or "", source):
         with_orders(stays, orders, lambda: Stay(Patient(), labs_for(set())))
     return stays
 
@@ -158,6 +159,8 @@ class _WardReader:
         )
         results = [self._result(columns, row) for row in np.flatnonzero(is_used & ~columns.is_plain).tolist()]
         results += [*self._of_unread_columns, *self._beside_nameless_rows(patient)]
+        if not self._rows.names_stays:
+            results += self._doubt_gaps(stay, columns, is_placed)
         if patient in self._last_other_test:
             name = self._measures.names[OTHER_BLOOD_TEST]
             results.append(LabResult(float(round(self._last_other_test[patient])), name, None))
@@ -185,6 +188,17 @@ class _WardReader:
             notes.append(f"Only {used} is used; the table has {earlier} more.")
         return is_used
 
+    def _doubt_gaps(self, stay: Stay, columns: _Columns, is_placed: np.ndarray) -> list[LabResult]:
+        """Mark a stay whose gap may be a mistyped date, and list the dangers that lie before the gap."""
+        has_limits = np.append((stay.labs.in_catalogue >= 0) | (stay.labs.in_others >= 0), False)
+        is_counted = is_placed & has_limits[columns.measure]
+        if len(set(columns.stay_id[is_counted])) < 2:
+            return []
+        names = ("stay_id", "seconds", "lab", "value")
+        doubts = gap_doubts(stay, pd.DataFrame({name: getattr(columns, name)[is_counted] for name in names}))
+        stay.timing = stay.timing._replace(doubted_until=doubts.until)
+        return doubts.dangers
+
     def _result(self, columns: _Columns, row: int) -> LabResult | None:
         seconds = None if np.isnan(columns.seconds[row]) else float(columns.seconds[row])
         if not columns.lab[row]:
@@ -202,10 +216,10 @@ class _WardReader:
         above, below = self._neighbours
         columns, results = self._columns, []
         for row in self._nameless[(above == patient) | (below == patient)]:
-            if columns.lab[row]:
+            if result := self._result(columns, row):
                 problem = f"{columns.text[row][:40]!r} (a row without an id, which may be this patient's)"
                 # Its time may be another patient's too, so it says nothing of when this one's next draw is.
-                results.append(LabResult(None, str(columns.lab[row]), None, problem))
+                results.append(LabResult(None, str(result.lab), None, problem))
         return results
 
 

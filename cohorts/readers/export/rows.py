@@ -50,6 +50,10 @@ class Rows(NamedTuple):
     """Every patient's id, in the source's order, and why their rows may be of several people, or ""."""
     other_tests: pd.DataFrame
     """The `patient_id` and `seconds` of the blood tests that are not recognised."""
+    names_stays: bool
+    """Whether the table has ids of stays. Without them, it was cut into stays at gaps of over a week."""
+    skipped_lines: int
+    """How many lines of a CSV file held a single cell, and were taken for notes."""
 
 
 def read_rows(source: Source, upload: File | None = None) -> Rows:
@@ -94,7 +98,11 @@ def read_rows(source: Source, upload: File | None = None) -> Rows:
     unknown = {"sex": SEXES.index("unknown"), "race": RACES.index("unknown")}
     who = stays.reindex(table.pop("stay")).fillna(unknown).astype(dict.fromkeys(unknown, np.int8))
     table = who.reset_index(drop=True).join(table)
-    return Rows(table, clock, unread_names(export), patients, _other_tests(export))
+    names_stays = any(sheet.rows["stay_id"].null_count < len(sheet.rows) for sheet in export.sheets)
+    skipped_lines = sum(sheet.column_map.sheet.skipped.total() for sheet in export.sheets)
+    return Rows(
+        table, clock, unread_names(export), patients, _other_tests(export), names_stays, skipped_lines
+    )
 
 
 def _owners(export: Export) -> list[np.ndarray]:

@@ -109,7 +109,7 @@ def test_the_coming_draws_own_blank_rows_are_not_history(advise, table):
 
 
 def test_only_the_latest_stay_counts(advise, checks, table):
-    path = table("400,Na,140")
+    path = table("6,Na,140", "400,Na,140", "406,Na,140")
     assert checks(path, "--labs", "Na,K") == {"K": "no result to go by"}
     assert "Only the latest stay" in advise(path)[1]
 
