@@ -25,6 +25,8 @@ _SAVING: Any = {
     # Fixed ids make the same figure the same bytes.
     "svg.hashsalt": "drawless",
     "svg.fonttype": "none",
+    # Many journals refuse the default, which is Type 3 fonts.
+    "pdf.fonttype": 42,
     # Dollar signs in a user's lab or drug name are not mathematics.
     "text.parse_math": False,
 }
