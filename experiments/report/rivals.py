@@ -32,7 +32,7 @@ def who_won(run: RunTables) -> list[str]:
     beaten = len(pairs) - len(level)
     opening = f"On important results hidden at equal reduction, {run.headline}"
     if not level:
-        rivals = f"all {beaten} rivals" if beaten > 1 else str(next(iter(pairs)))
+        rivals = "every rival" if beaten > 1 else str(next(iter(pairs)))
         return [f"{opening} clearly beats {rivals}."]
     if not beaten:
         return [f"{opening} is not clearly better or worse than any rival."]

@@ -87,9 +87,11 @@ def test_advice_reads_them_and_takes_panels_by_their_usual_names(own_run, tmp_pa
 def test_the_page_plays_them(own_run):
     client = create_app(own_run).test_client()
     record = client.get("/api/synthetic/0").json
-    request = record["patient"] | {"setting": "reduction", "results": record["draws"][0]["results"]}
-    shown = client.post("/api/advice", json=request | {"typed": [[7200, "Tilt", "-2,5"]]}).json["labs"]
-    assert (shown[-1]["lab"], shown[-1]["last"]["value"]) == ("Tilt", -2.5)
+    request = {"patient": record["patient"], "setting": "reduction", "results": record["draws"][0]["results"]}
+    request["results"] += client.post("/api/advice", json=request | {"typed": {"Tilt": "-2,5"}}).json["typed"]
+    panels = client.post("/api/advice", json=request).json["panels"]
+    shown = {lab["lab"]: lab for panel in panels for lab in panel["labs"]}
+    assert shown["Tilt"]["last"]["value"] == -2.5
 
 
 def test_other_data_is_read_for_them_without_being_told(own_run, tmp_path):

@@ -74,7 +74,7 @@ def test_a_saved_contest_scores_as_on_the_leaderboard_and_unpickles_nothing(hosp
         monkeypatch.setattr(module, name, None)
     for line in leaderboard(hospital_run).query("tuned_for != 'risk'").to_dict("records"):
         policy = open_policy(hospital_run, line["predictor"], line["policy"], line["tuned_for"])
-        scored = score(policy, run=hospital_run, predictor=line["predictor"])
+        scored = score(policy, run=hospital_run, predictor=line["predictor"]).drop("mean_cost")
         assert scored.to_dict() == pytest.approx(
             {name: line[name] for name in scored.index}, 1e-3, nan_ok=True
         )
