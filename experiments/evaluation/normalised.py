@@ -22,8 +22,7 @@ def normalised(returns: np.ndarray, floor: np.ndarray, reference: np.ndarray) ->
     A score is NaN where the reference is no better than the floor.
     """
     zero, one = floor.mean(axis=1, keepdims=True), reference.mean(axis=1, keepdims=True)
-    # Rounding keeps the two ends at exactly 0 and 1.
-    return share(returns - zero, one - zero).round(9)
+    return share(returns - zero, one - zero)
 
 
 def interquartile_mean(scores: np.ndarray) -> np.ndarray:

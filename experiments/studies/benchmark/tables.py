@@ -41,7 +41,8 @@ def benchmark_tables(
     ]
     standings = [
         entry._asdict()
-        | interval("score", interquartile_mean(scaled[entry]))
+        # Rounding keeps the two ends of the scale at exactly 0 and 1.
+        | interval("score", interquartile_mean(scaled[entry]).round(9))
         | interval("mean_return", returns[entry].mean(axis=1))
         | interval("mean_cost", costs[entry].mean(axis=1))
         | {"reduction": np.mean([each.row["reduction"] for each in by_seed])}

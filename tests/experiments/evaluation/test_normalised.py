@@ -27,7 +27,7 @@ def test_scores_run_from_the_floor_to_the_reference():
 @given(st.integers(0, 1000), st.floats(0.1, 10), st.floats(-100, 100))
 def test_scores_do_not_depend_on_the_rewards_scale(seed, scale, shift):
     returns = np.random.default_rng(seed).random((3, 2, 5)) + np.array([1, 0, 2])[:, None, None]
-    np.testing.assert_allclose(normalised(*(scale * returns + shift)), normalised(*returns), atol=1e-8)
+    np.testing.assert_allclose(normalised(*(scale * returns + shift)), normalised(*returns))
 
 
 def test_resampling_seeds_keeps_the_figure_itself_and_each_resamples_patients():
