@@ -113,9 +113,11 @@ def _answer(results: StoredResults, task: Row) -> str:
     elif task["pays"] == "saving":
         figures = f"saves {mean_return:z.2f} tests a stay, which is {gain} more"
     text = f"On {name}, {first} is {verdict} {rival}. It {figures}."
-    others = pairs.drop(rival)["difference_low"]
-    if beaten := [policy for policy, low in others.items() if low > 0]:
+    others = pairs.drop(rival)
+    if beaten := [policy for policy, low in others["difference_low"].items() if low > 0]:
         text += f" It clearly beats {listed(beaten)}."
+    if ahead := [policy for policy, high in others["difference_high"].items() if high < 0]:
+        text += f" It is clearly behind {listed(ahead)}."
     if pd.notna(task["cost_limit"]):
         text += " " + _against_the_limit(standing, _rows(tables["leaderboard"], **own), task["cost_limit"])
     return text
