@@ -28,14 +28,15 @@ def gap_doubts(stay: Stay, rows: pd.DataFrame) -> GapDoubts:
         stay: The patient's latest stay.
         rows: Their `stay_id, seconds, lab, value`, in the table's order.
     """
-    last_second = float(rows["seconds"].max())
+    last_second = float(rows["seconds"].to_numpy().max())
     times = rows.groupby("stay_id")["seconds"]
-    has_single_draw = (times.max() - times.min() < HOUR).any()
+    first, last = (np.asarray(times.transform(end), float) for end in ("min", "max"))
+    has_single_draw = bool((last - first < HOUR).any())
     # A long table may be sorted by lab first, and any table with the latest row on top.
-    steps = rows.groupby("lab")["seconds"].diff()
+    steps = np.asarray(rows.groupby("lab")["seconds"].diff(), float)
     is_out_of_order = (steps > 0).any() and (steps < 0).any()
 
-    earlier = rows.loc[times.transform("max") < last_second].dropna(subset="value")
+    earlier = rows.loc[last < last_second].dropna(subset="value")
     last_of_each = earlier.loc[earlier["seconds"] == earlier.groupby("lab")["seconds"].transform("max")]
     limits, dangers = stay.labs.limits.completed, []
     for _, seconds, lab, value in last_of_each.itertuples(index=False):

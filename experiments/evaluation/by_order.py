@@ -52,7 +52,7 @@ def order_tables(
     Returns:
         `orders`, `kept_needles` and, for a policy of rules, `order_rules`.
     """
-    is_repeat = by_draw(replay, trace, "results").any(axis=1)
+    is_repeat = by_draw(replay, trace, "results").sum(axis=1) > 0
     tables = {
         "orders": _orders(replay, trace, savings),
         "kept_needles": _kept_needles(replay.episodes, is_repeat),

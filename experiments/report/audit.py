@@ -107,7 +107,7 @@ def _on_full_records(means: pd.DataFrame) -> str:
     sentences = []
     for model, rows in means.groupby("model", sort=False):
         sentences.append(f"The {model} {_MODELS[str(model)]}.")
-        if rows["full_auroc"].count():
+        if rows["full_auroc"].notna().to_numpy().any():
             sentence = f"On full records its AUROC is {rows['full_auroc'].mean():.3f}"
             if model == WARNING_NETWORK:
                 warnings, events = rows["warnings"].mean(), rows["events"].mean()

@@ -84,7 +84,7 @@ def _judged_on(results: StoredResults) -> str:
 
 
 def _cautions(results: StoredResults) -> list[str]:
-    if results.tables["tasks"]["test_patients"].min() >= _FEW_PATIENTS:
+    if results.tables["tasks"]["test_patients"].to_numpy().min() >= _FEW_PATIENTS:
         return []
     return ["There are few test patients: draw no conclusion from the order of the policies."]
 
@@ -114,9 +114,9 @@ def _answer(results: StoredResults, task: Row) -> str:
         figures = f"saves {mean_return:z.2f} tests a stay, which is {gain} more"
     text = f"On {name}, {first} is {verdict} {rival}. It {figures}."
     others = pairs.drop(rival)
-    if beaten := [policy for policy, low in others["difference_low"].items() if low > 0]:
+    if beaten := list(others.query("difference_low > 0").index):
         text += f" It clearly beats {listed(beaten)}."
-    if ahead := [policy for policy, high in others["difference_high"].items() if high < 0]:
+    if ahead := list(others.query("difference_high < 0").index):
         text += f" It is clearly behind {listed(ahead)}."
     if pd.notna(task["cost_limit"]):
         text += " " + _against_the_limit(standing, _rows(tables["leaderboard"], **own), task["cost_limit"])

@@ -144,5 +144,13 @@ def learning(run: RunTables) -> Section | None:
 def _by_seed(axes: Axes, log: pd.DataFrame, patients: str) -> None:
     colour, dashes = (BLUE, "-") if patients == "validation" else (ORANGE, "--")
     for _, line in log.groupby("seed"):
-        style = {"color": colour, "linestyle": dashes, "marker": "." if len(line) < 15 else ""}
-        axes.plot(line["step"], line["value"], label=f"{patients} patients", linewidth=1.2, **style)
+        marker, label = "." if len(line) < 15 else "", f"{patients} patients"
+        axes.plot(
+            line["step"],
+            line["value"],
+            label=label,
+            linewidth=1.2,
+            color=colour,
+            linestyle=dashes,
+            marker=marker,
+        )
