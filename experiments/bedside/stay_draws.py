@@ -109,7 +109,11 @@ def as_cohort(stays: Sequence[Stay], episodes: Sequence[StayDraws]) -> tuple[Coh
     seconds, measure, values = ResultArrays.joined(*(stay.entries for stay in stays))
     owner = np.repeat(np.arange(len(stays)), [len(stay.entries.seconds) for stay in stays])
     row_span = HOUR * np.array([stay.timing.row_hours for stay in stays])
-    batch = ResultBatch(owner, seconds + row_span[owner], measure, values.astype(np.float32))
+    # As in a cohort, a blood test with only a date among timed results is known from the end of its day.
+    is_timed = np.array([stay.clock == "local" and local_lead(stay) == 0 for stay in stays]) & (row_span == 0)
+    has_only_date = is_timed[owner] & measures.needs_blood[measure] & (seconds % DAY == 0)
+    known_at = seconds + np.where(has_only_date, DAY, row_span[owner])
+    batch = ResultBatch(owner, known_at, measure, values.astype(np.float32))
     batch = batch.where(np.isfinite(values) & (labs.in_catalogue[measure] < 0))
     present = {measures.names[index]: int(index) for index in np.unique(batch.measure)}
     vitals = {name: index for name, index in present.items() if measures.is_vital[index]}

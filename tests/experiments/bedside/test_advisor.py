@@ -47,6 +47,8 @@ def replayed(run, count):
             .reset_index()
             for series in (stay.draws, stay.vitals, stay.other_labs)
         )
+        # A mean is of the hour before its stamp, and a test at midnight sharp would count as a date.
+        others[1]["hours"] -= 1 / 3600
         visible = pd.concat(
             [
                 record.loc[record["hours"] < own["hours"].min()],
